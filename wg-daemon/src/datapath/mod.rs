@@ -10,6 +10,10 @@
 //! One worker takes a batch all the way, in its own fixed buffers. Each queue
 //! and socket has an owner that waits on it. When one has a backlog, idle
 //! workers take batches from it too, and finish them in turn.
+//!
+//! A worker that wakes for a lone packet finds the caches cold, and pays for every
+//! page that it touches. So its system calls and clock readings go through `rustix`
+//! or plain `syscall`, not the C library's wrappers, which lie on many pages.
 
 mod lane;
 mod sender;

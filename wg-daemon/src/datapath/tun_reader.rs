@@ -1,9 +1,10 @@
 //! Reads a batch of frames from one queue of the TUN device.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 
 use arrayvec::ArrayVec;
+use rustix::io::Errno;
 
 use crate::packet::segment::{Frame, PADDING};
 use crate::packet::{ip, vnet};
@@ -37,11 +38,11 @@ impl TunReader {
     }
 
     /// Replaces the batch with at most `limit` waiting frames. Returns whether it is full.
-    pub fn read(&mut self, mut queue: &File, limit: usize) -> io::Result<bool> {
+    pub fn read(&mut self, queue: &File, limit: usize) -> io::Result<bool> {
         self.lengths.clear();
         let (mut used, mut segments) = (0, 0);
         while used < BATCH_BYTES && segments < self.max_segments && self.lengths.len() < limit {
-            match queue.read(&mut self.buffer[used..used + MAX_FRAME_LEN]) {
+            match rustix::io::read(queue, &mut self.buffer[used..used + MAX_FRAME_LEN]) {
                 Ok(len) => {
                     let header = self.buffer[used..][..self.header_len].first_chunk();
                     let offload = header.map(vnet::Header::from_bytes).unwrap_or_default();
@@ -49,8 +50,8 @@ impl TunReader {
                     self.lengths.push(len);
                     used += len + PADDING;
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
-                Err(error) => return Err(error),
+                Err(Errno::AGAIN) => return Ok(false),
+                Err(errno) => return Err(errno.into()),
             }
         }
         Ok(true)

@@ -1,9 +1,10 @@
 //! Hands packets to the host, merged where the kernel takes that.
 
-use std::io::{self, IoSlice, Write};
+use std::io::IoSlice;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
+use rustix::io::{Errno, writev};
 
 use super::Datapath;
 use crate::device::{DropReason, Packets};
@@ -38,7 +39,7 @@ pub fn write_one(datapath: &Datapath, packet: &[u8]) {
     let header = vnet::Header::default().to_bytes();
     let header = &header[..datapath.tun.header_len()];
     let parts = [IoSlice::new(header), IoSlice::new(packet)];
-    if datapath.tun.writer().write_vectored(&parts).is_err() {
+    if writev(datapath.tun.writer(), &parts).is_err() {
         datapath.device.count_drops(DropReason::TunWriteFailed, 1);
     }
 }
@@ -50,10 +51,10 @@ fn write_merged(datapath: &Datapath, merged: &Merged, packets: Packets) -> bool 
     for packet in packets.take(merged.count) {
         parts.push(IoSlice::new(&packet[merged.payload_start..]));
     }
-    match datapath.tun.writer().write_vectored(&parts) {
+    match writev(datapath.tun.writer(), &parts) {
         Ok(_) => {}
         // Some kernels accept the offload flags and then refuse the frames.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+        Err(Errno::INVAL) => {
             if datapath.merging.swap(false, Relaxed) {
                 log::warn!("the TUN device refuses merged packets; writing them singly");
             }

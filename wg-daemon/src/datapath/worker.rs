@@ -1,18 +1,20 @@
 //! One thread of the data path.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::poll::PollTimeout;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::time::Timespec;
 
 use super::lane::{LaneId, SOURCES, Source};
 use super::tun_reader::{self, TunReader};
 use super::{Datapath, Sender, tun_writer};
 use crate::device::{DropReason, Inbound};
+use crate::sys::clock;
 use crate::sys::datagram::{MAX_BATCH, Receiver};
 use crate::sys::udp::{Family, Sockets};
 
@@ -35,7 +37,7 @@ struct Worker<'a> {
     receive_limit: usize,
     inbound: Inbound,
     /// Watches the bell and, while the link is up, the worker's own lanes.
-    epoll: Epoll,
+    epoll: OwnedFd,
     after_lull: bool,
 }
 
@@ -49,24 +51,21 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
         receiver: Receiver::new(),
         receive_limit: MAX_BATCH,
         inbound: Inbound::new(PLAINTEXT_BYTES, PLAINTEXT_MESSAGES),
-        epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+        epoll: epoll::create(CreateFlags::CLOEXEC)?,
         after_lull: false,
     };
-    let readable = |key| EpollEvent::new(EpollFlags::EPOLLIN, key);
-    worker
-        .epoll
-        .add(&datapath.worker_bells[number], readable(BELL))?;
+    worker.watch(BELL, datapath.worker_bells[number].as_fd())?;
     // While the link is down, packets stay in the kernel's queues. Those sent
     // just after it comes up thus wait for the news instead of being lost.
     let usable = || datapath.sockets().filter(|_| datapath.device.is_up());
     loop {
         let sockets = usable();
         let lanes = || sockets.iter().flat_map(|s| own_lanes(datapath, s, number));
-        lanes().try_for_each(|(key, fd)| worker.epoll.add(fd, readable(key)))?;
+        lanes().try_for_each(|(key, fd)| worker.watch(key, fd))?;
         while usable().as_ref().map(Arc::as_ptr) == sockets.as_ref().map(Arc::as_ptr) {
             while !worker.round(sockets.as_deref())? {}
         }
-        lanes().try_for_each(|(_, fd)| worker.epoll.delete(fd))?;
+        lanes().try_for_each(|(_, fd)| epoll::delete(&worker.epoll, fd))?;
     }
 }
 
@@ -85,6 +84,10 @@ fn own_lanes<'a>(
 }
 
 impl Worker<'_> {
+    fn watch(&self, key: u64, fd: BorrowedFd) -> Result<(), Errno> {
+        epoll::add(&self.epoll, fd, EventData::new_u64(key), EventFlags::IN)
+    }
+
     /// Serves one batch from each of its own lanes that has any or, failing
     /// that, one from a lane with a backlog. Sleeps if there is neither.
     /// Returns whether the bell rang.
@@ -92,29 +95,27 @@ impl Worker<'_> {
         let (lanes, owner) = (&self.datapath.lanes, self.number);
         let backlog = sockets.and_then(|_| lanes.find_backlog(owner));
         lanes.set_idle(owner, backlog.is_none());
-        let timeout = backlog.map_or(PollTimeout::NONE, |_| PollTimeout::ZERO);
-        let mut events = [EpollEvent::empty(); SOURCES.len() + 1];
-        let before = Instant::now();
-        let count = match self.epoll.wait(&mut events, timeout) {
-            Err(Errno::EINTR) => 0,
-            result => result?,
+        let timeout = backlog.map(|_| Timespec::default());
+        let mut room = [MaybeUninit::uninit(); SOURCES.len() + 1];
+        let before = clock::instant();
+        let events: &[_] = match epoll::wait(&self.epoll, &mut room, timeout.as_ref()) {
+            Err(Errno::INTR) => &[],
+            result => result?.0,
         };
-        self.after_lull = before.elapsed() >= LULL;
+        self.after_lull = clock::instant() - before >= LULL;
         lanes.set_idle(owner, false);
 
-        let events = &events[..count];
-        let rang = events.iter().any(|event| event.data() == BELL);
+        let keys = || events.iter().map(|event| event.data.u64());
+        let rang = keys().any(|key| key == BELL);
         if rang {
             self.datapath.worker_bells[owner].silence();
         }
         let Some(sockets) = sockets else {
             return Ok(rang);
         };
-        let sources = events
-            .iter()
-            .filter_map(|event| SOURCES.get(event.data() as usize));
+        let sources = keys().filter_map(|key| SOURCES.get(key as usize));
         let own = sources.map(|&source| LaneId { owner, source });
-        for lane in own.chain(backlog.filter(|_| count == 0)) {
+        for lane in own.chain(backlog.filter(|_| events.is_empty())) {
             match lane.source {
                 Source::Tun => self.send_batch(lane)?,
                 Source::Udp(family) => {

@@ -2,21 +2,28 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{self, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use nix::time::ClockId;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::device::{Instant, Now};
 
 pub fn now() -> Now {
-    let boot = ClockId::CLOCK_BOOTTIME.now();
-    let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
     Now {
-        instant: Instant::from_boot(boot.expect("Linux has CLOCK_BOOTTIME").into()),
-        unix: unix.unwrap_or_default(),
+        instant: instant(),
+        unix: read(ClockId::Realtime),
     }
+}
+
+pub fn instant() -> Instant {
+    Instant::from_boot(read(ClockId::Boottime))
+}
+
+/// A time before the clock's epoch counts as the epoch.
+fn read(clock: ClockId) -> Duration {
+    clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 /// A descriptor that becomes readable at a chosen boot time.

@@ -3,10 +3,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
 use std::os::fd::AsRawFd;
-use std::{io, mem, ptr};
+use std::{io, mem};
 
 use arrayvec::ArrayVec;
-use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_UDP, c_int};
+use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_UDP, c_int, c_long};
+use nix::errno::Errno;
 
 use crate::device::{Arrival, Endpoint, LocalAddress};
 
@@ -194,13 +195,29 @@ pub fn send<'a>(
         let control_len = part.describe(&message);
         parts.push((part, control_len));
     }
-    let headers = parts.iter_mut().map(|(part, len)| part.header(*len));
-    let mut headers: ArrayVec<_, MAX_BATCH> = headers.collect();
-    let (fd, count) = (socket.as_raw_fd(), headers.len() as _);
+    let mut headers = ArrayVec::<_, MAX_BATCH>::new();
+    for (part, control_len) in &mut parts {
+        headers.push(part.header(*control_len));
+    }
     // SAFETY: each header points into `parts` and at bytes borrowed for `'a`. All
     // outlive the call, and the kernel only reads them.
-    let sent = super::check(unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), count, 0) })?;
-    Ok(sent as usize)
+    unsafe { transfer(libc::SYS_sendmmsg, socket, &mut headers) }
+}
+
+/// Makes either system call, without flags or timeout, and returns how many messages it moved.
+///
+/// # Safety
+///
+/// What `headers` point to must be valid for `call` to read or write.
+unsafe fn transfer(
+    call: c_long,
+    socket: &UdpSocket,
+    headers: &mut [libc::mmsghdr],
+) -> io::Result<usize> {
+    let (fd, none) = (c_long::from(socket.as_raw_fd()), 0_usize);
+    // SAFETY: the caller answers for the headers' pointers, and each argument fills a register.
+    let moved = unsafe { libc::syscall(call, fd, headers.as_mut_ptr(), headers.len(), none, none) };
+    Ok(Errno::result(moved)? as usize)
 }
 
 /// Buffers for a batch of received messages. Pages that no datagram reaches
@@ -228,16 +245,18 @@ impl Receiver {
     /// Returns their number and their bytes.
     pub fn receive(&mut self, socket: &UdpSocket, limit: usize) -> io::Result<(usize, usize)> {
         self.received.clear();
-        let slots = self.slots.chunks_exact_mut(SLOT_LEN).take(limit);
-        let parts = slots.map(|slot| Parts::new(slot.as_mut_ptr(), slot.len()));
-        let mut parts: ArrayVec<_, MAX_BATCH> = parts.collect();
-        let headers = parts.iter_mut().map(|part| part.header(CONTROL_LEN));
-        let mut headers: ArrayVec<_, MAX_BATCH> = headers.collect();
-        let (fd, count) = (socket.as_raw_fd(), headers.len() as _);
+        // Filled in place: `collect` would move the whole arrays, however few are used.
+        let mut parts = ArrayVec::<_, MAX_BATCH>::new();
+        for slot in self.slots.chunks_exact_mut(SLOT_LEN).take(limit) {
+            parts.push(Parts::new(slot.as_mut_ptr(), slot.len()));
+        }
+        let mut headers = ArrayVec::<_, MAX_BATCH>::new();
+        for part in &mut parts {
+            headers.push(part.header(CONTROL_LEN));
+        }
         // SAFETY: each header points into `parts` and `self.slots`, with their true
         // lengths. Both outlive the call, and nothing else uses them meanwhile.
-        let filled = unsafe { libc::recvmmsg(fd, headers.as_mut_ptr(), count, 0, ptr::null_mut()) };
-        let filled = super::check(filled)? as usize;
+        let filled = unsafe { transfer(libc::SYS_recvmmsg, socket, &mut headers) }?;
         for (header, part) in headers.iter().zip(&parts).take(filled) {
             let len = header.msg_len as usize;
             let (arrival, segment_len) = part.arrival(header.msg_hdr.msg_controllen as _);
