@@ -26,6 +26,19 @@ unsafe extern "C" fn copy(
     unsafe { output.copy_from(input, length as usize) }
 }
 
+#[unsafe(export_name = "__wrap_owl_chacha20_encrypt_avx512")]
+unsafe extern "C" fn copy_too(
+    length: u32,
+    output: *mut u8,
+    input: *const u8,
+    key: *const u8,
+    nonce: *const u8,
+    counter: u32,
+) {
+    // SAFETY: the two functions replaced have one contract.
+    unsafe { copy(length, output, input, key, nonce, counter) }
+}
+
 #[unsafe(export_name = "__wrap_jade_onetimeauth_poly1305_amd64_avx2")]
 unsafe extern "C" fn zero_tag(
     tag: *mut u8,

@@ -160,6 +160,7 @@ fn describe_run(builds: &Builds) -> String {
     let daemon = Daemon::start(&host, Contender::named("ours").launch(builds));
     let machine = host.run(
         r#"echo "$(date -u +%F), $(nproc) cores of $(lscpu | sed -n 's/^Model name: *//p' | head -1)" \
+           "$(grep -qw avx512vl /proc/cpuinfo && echo with || echo without) AVX-512" \
            "(virtualisation: $(lscpu | sed -n 's/^Hypervisor vendor: *//p' | grep . || echo none))," \
            "Linux $(uname -r), $(iperf3 --version | awk 'NR == 1 { print $1, $2 }')""#,
     );

@@ -29,6 +29,11 @@ fn both<T>(native: Option<T>) -> impl Iterator<Item = Option<T>> {
     [None].into_iter().chain(native.map(Some))
 }
 
+/// Those, and the AVX2 build of ChaCha20 where the CPU prefers another.
+fn ciphers() -> impl Iterator<Item = Option<Avx2>> {
+    both(Avx2::detect()).chain(Avx2::without_avx512().map(Some))
+}
+
 fn seal(cpu: Option<Avx2>, key: &[u8; 32], nonce: &[u8; 12], aad: &[u8], text: &[u8]) -> Vec<u8> {
     let mut sealed = vec![0xaa; text.len() + TAG_LEN];
     seal_with(cpu, key, nonce, aad, text, &mut sealed).unwrap();
@@ -45,7 +50,7 @@ fn opened(sealed: &[u8], open: impl FnOnce(&mut [u8]) -> Result<(), Failure>) ->
 
 fn assert_implementations_agree(key: &[u8; 32], nonce: &[u8; 12], aad: &[u8], text: &[u8]) {
     let sealed = seal(None, key, nonce, aad, text);
-    for cpu in both(Avx2::detect()) {
+    for cpu in ciphers() {
         let open =
             |sealed: &[u8]| opened(sealed, |out| open_with(cpu, key, nonce, aad, sealed, out));
         assert_eq!(seal(cpu, key, nonce, aad, text), sealed, "{cpu:?}");
@@ -66,13 +71,24 @@ fn a_capable_cpu_gets_the_native_code() {
     assert_eq!(Avx2::detect().is_some() && Adx::detect().is_some(), capable);
 }
 
+/// The build script only warns if it cannot make that build.
+#[cfg(native_x86_64)]
+#[test]
+fn a_cpu_with_avx512_gets_its_own_build_of_chacha20() {
+    // `Debug` shows the function's address.
+    let [best, plain] = [Avx2::detect(), Avx2::without_avx512()].map(|cpu| format!("{cpu:?}"));
+    let (built, chosen) = (cfg!(native_avx512), best != plain);
+    let capable = is_x86_feature_detected!("avx512vl");
+    assert_eq!((built, chosen), (true, capable));
+}
+
 #[test]
 fn chacha20poly1305_matches_rfc_8439() {
     let key = std::array::from_fn(|at| 0x80 + at as u8);
     let nonce = array(&hex("070000004041424344454647"));
     let text = b"Ladies and Gentlemen of the class of '99: If I could offer you only one tip \
         for the future, sunscreen would be it.";
-    for cpu in both(Avx2::detect()) {
+    for cpu in ciphers() {
         let sealed = seal(cpu, &key, &nonce, &hex("50515253c0c1c2c3c4c5c6c7"), text);
         assert_eq!(sealed[..16], hex("d31a8d34648e60db7b86afbc53ef7ec2"));
         assert_eq!(sealed[114..], hex("1ae10b594f09e26a7e902ecbd0600691"));
@@ -103,7 +119,7 @@ fn chacha20poly1305_passes_wycheproof() {
             array(&case.nonce),
             !case.result.must_fail(),
         );
-        for cpu in both(Avx2::detect()) {
+        for cpu in ciphers() {
             let text = opened(&sealed, |out| {
                 open_with(cpu, &key, &nonce, &case.aad, &sealed, out)
             });

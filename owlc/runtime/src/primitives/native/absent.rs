@@ -10,6 +10,11 @@ impl Avx2 {
         None
     }
 
+    #[cfg(test)]
+    pub(super) fn without_avx512() -> Option<Self> {
+        None
+    }
+
     pub(super) fn seal(
         self,
         _: &[u8; 32],

@@ -13,9 +13,23 @@ use zeroize::Zeroize;
 
 use super::{Failure, TAG_LEN, equal};
 
-// Built by libcrux-hacl, but missing from its bindings.
+/// Takes a length, output, input, key, nonce and first block number.
+type ChaCha20 = unsafe extern "C" fn(u32, *mut u8, *const u8, *const u8, *const u8, u32);
+
 unsafe extern "C" {
+    /// Built by libcrux-hacl, but missing from its bindings.
     fn Hacl_Chacha20_Vec256_chacha20_encrypt_256(
+        length: u32,
+        output: *mut u8,
+        input: *const u8,
+        key: *const u8,
+        nonce: *const u8,
+        counter: u32,
+    );
+
+    /// The same function, as `build.rs` compiles it.
+    #[cfg(native_avx512)]
+    fn owl_chacha20_encrypt_avx512(
         length: u32,
         output: *mut u8,
         input: *const u8,
@@ -100,12 +114,22 @@ fn length_u32(bytes: &[u8]) -> Result<u32, Failure> {
     bytes.len().try_into().map_err(|_| Failure)
 }
 
+/// Holds a build of ChaCha20 that the CPU can run.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Avx2(());
+pub(super) struct Avx2(ChaCha20);
 
 impl Avx2 {
+    /// The fastest for this CPU.
     pub(super) fn detect() -> Option<Self> {
-        is_x86_feature_detected!("avx2").then_some(Self(()))
+        #[cfg(native_avx512)]
+        if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl") {
+            return Self::without_avx512().and(Some(Self(owl_chacha20_encrypt_avx512)));
+        }
+        Self::without_avx512()
+    }
+
+    pub(super) fn without_avx512() -> Option<Self> {
+        is_x86_feature_detected!("avx2").then_some(Self(Hacl_Chacha20_Vec256_chacha20_encrypt_256))
     }
 
     pub(super) fn seal(
@@ -198,10 +222,10 @@ impl Avx2 {
         let output = &mut output.0[..frame.len()];
         let stream = &frame[..frame.len() - LENGTHS_LEN];
         output[stream.len()..].fill(MaybeUninit::new(0));
-        // SAFETY: the CPU has AVX2. `output` is longer than `stream`, whose length
-        // fits a scratch and so 32 bits. The call writes all that `fill` did not.
+        // SAFETY: the CPU can run this build. `output` is longer than `stream`, whose
+        // length fits a scratch and so 32 bits. The call writes all that `fill` did not.
         unsafe {
-            Hacl_Chacha20_Vec256_chacha20_encrypt_256(
+            (self.0)(
                 stream.len() as u32,
                 output.as_mut_ptr().cast(),
                 stream.as_ptr(),
