@@ -25,19 +25,19 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// Close comparisons get more rounds and sweeps fewer, for a run of 15 minutes.
+    /// Close comparisons get more rounds and sweeps fewer, for a run of 25 minutes.
     pub fn all_of(row: Row) -> Vec<Self> {
         const TWO: &[&str] = &["ours", "go"];
         const FOUR: &[&str] = &["ours", "go", "boringtun", "gotatun"];
         let (names, rounds, points): (&[&str], _, &[u32]) = match row {
             Row::Stream => (
                 &["ours", "go", "boringtun", "gotatun", "no-cipher"],
-                11,
+                21,
                 &[],
             ),
             Row::EightStreams | Row::SmallSegments | Row::LoadedLatency => (TWO, 5, &[]),
             Row::Udp => (FOUR, 5, &[]),
-            Row::IdleLatency => (FOUR, 25, &[]),
+            Row::IdleLatency => (FOUR, 101, &[]),
             Row::OtherPeers => (&["ours", CROWDED], 9, &[]),
             Row::Handshake => (&["ours", "boringtun"], 9, &[]),
             Row::Seal | Row::Open => (&["ours", "bare"], 5, &[64, 256, 512, 1024, 1420]),
