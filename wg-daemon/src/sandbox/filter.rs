@@ -96,6 +96,7 @@ const UNCONDITIONAL: &[c_long] = &[
 #[cfg(target_arch = "x86_64")]
 const LEGACY: &[c_long] = &[
     libc::SYS_poll,
+    libc::SYS_epoll_wait,
     libc::SYS_stat,
     libc::SYS_unlink,
     libc::SYS_dup2,

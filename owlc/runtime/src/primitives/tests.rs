@@ -83,6 +83,13 @@ fn a_cpu_with_avx512_gets_its_own_build_of_chacha20() {
 }
 
 #[test]
+fn both_builds_of_chacha20_come_from_one_release() {
+    let mut manifest = include_str!("../../Cargo.toml").lines();
+    let pin = manifest.find(|line| line.starts_with("libcrux-hacl ="));
+    assert!(include_str!("../../build.rs").contains(pin.unwrap()));
+}
+
+#[test]
 fn chacha20poly1305_matches_rfc_8439() {
     let key = std::array::from_fn(|at| 0x80 + at as u8);
     let nonce = array(&hex("070000004041424344454647"));
