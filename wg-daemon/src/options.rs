@@ -57,13 +57,13 @@ pub struct Options {
     #[arg(long)]
     pub disable_multi_queue: bool,
 
+    /// Never open a connected socket for an only peer
+    #[arg(long, env = "WG_DISABLE_CONNECTED_UDP", value_parser = FalseyValueParser::new())]
+    pub disable_connected_udp: bool,
+
     /// Accepted for boringtun's sake: the daemon never changes its user
     #[arg(long)]
     disable_drop_privileges: bool,
-
-    /// Accepted for boringtun's sake: the daemon never connects its sockets
-    #[arg(long)]
-    disable_connected_udp: bool,
 }
 
 /// `None` for an empty value, which turns metrics off.

@@ -85,7 +85,7 @@ pub fn flood_ping(from: &Namespace, target: IpAddr, count: u32) {
 }
 
 pub fn is_bound(namespace: &Namespace, port: u16) -> bool {
-    let sockets = namespace.run(&format!("ss -Hlun sport = {port}"));
+    let sockets = namespace.run(&format!("ss -Haun sport = {port}"));
     !sockets.is_empty()
 }
 

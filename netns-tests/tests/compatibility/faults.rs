@@ -51,9 +51,9 @@ impl Tracer {
         Self(process)
     }
 
-    /// Makes each thread's next `call` fail.
-    pub fn fail_once(daemon: &Daemon, call: &str, errno: Errno) -> Self {
-        let options = format!("-e trace={call} -e inject={call}:error={errno:?}:when=1");
+    /// Makes each thread's next `times` uses of `call` fail.
+    pub fn fail(daemon: &Daemon, call: &str, errno: Errno, times: u32) -> Self {
+        let options = format!("-e trace={call} -e inject={call}:error={errno:?}:when=1..{times}");
         Self::attach(daemon, &options)
     }
 

@@ -4,6 +4,7 @@
 mod addresses;
 mod common;
 mod configuration;
+mod connected;
 mod control;
 mod faults;
 mod launch;

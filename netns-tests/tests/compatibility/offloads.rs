@@ -38,7 +38,8 @@ fn a_refused_batch_is_sent_again_singly() {
         setsockopt(&near, sockopt::UdpGsoSegment, &1000).unwrap();
         let batch: Vec<u8> = (0..20).flat_map(|number| [number; 1000]).collect();
 
-        let tracer = Tracer::fail_once(&client, "sendmmsg", errno);
+        // The connected socket is tried first, and then a wildcard one.
+        let tracer = Tracer::fail(&client, "sendmmsg", errno, 2);
         near.send_to(&batch, far.local_addr().unwrap()).unwrap();
         for expected in batch.chunks(1000) {
             let mut buffer = [0; 2000];
@@ -69,7 +70,7 @@ fn a_refused_merged_write_is_made_again_singly_and_merging_stops() {
     assert_eq!(server.stat("tun_merge"), "true");
 
     let (sent, mut received) = ([7; 5000], [0; 5000]);
-    let tracer = Tracer::fail_once(&server, "writev", Errno::EINVAL);
+    let tracer = Tracer::fail(&server, "writev", Errno::EINVAL, 1);
     sender.write_all(&sent).unwrap();
     receiver.read_exact(&mut received).unwrap();
     assert!(received == sent && tracer.detach().contains("INJECTED"));

@@ -1,6 +1,7 @@
 //! Keeps device, sockets and link in step. Every change goes through one lock.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Once;
 
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use super::link::Link;
 use crate::control::Settings;
 use crate::datapath::{Datapath, Sender};
 use crate::sys::tun;
-use crate::sys::udp::{self, Family, Sockets};
+use crate::sys::udp::{Family, Sockets};
 
 pub struct Interface {
     pub datapath: &'static Datapath,
@@ -93,10 +94,7 @@ impl Interface {
                 log::error!("cannot listen on port {port} with mark {mark}: {error}");
             })?;
         } else if mark != state.mark {
-            let marked = match self.datapath.sockets() {
-                Some(sockets) => sockets.set_mark(mark),
-                None => udp::check_mark(mark),
-            };
+            let marked = self.datapath.set_mark(mark);
             marked.inspect_err(|error| log::error!("cannot set mark {mark}: {error}"))?;
             state.mark = mark;
             device.review_sources(|_, _| true);
@@ -106,6 +104,9 @@ impl Interface {
         state
             .sender
             .with_context(|cx| device.configure(changes, cx));
+        if !device.has_peers() {
+            self.datapath.disconnect();
+        }
         if std::mem::take(&mut state.awaits_settings) {
             drop(state);
             self.follow_link();
@@ -178,11 +179,19 @@ impl Interface {
     /// After a change of routes, lets go of each local address whose datagrams
     /// would no longer leave by the interface that the peer's came in on.
     pub(super) fn follow_routes(&self) {
-        self.datapath.device.review_sources(|local, remote| {
+        let way_out = |local, remote: SocketAddr| {
             let mut state = self.state.lock();
             let mark = state.mark;
-            state.link.outgoing_interface(local.ip, remote.ip(), mark) != Some(local.interface)
-        });
+            state.link.outgoing_interface(local, remote.ip(), mark)
+        };
+        let device = &self.datapath.device;
+        device.review_sources(|local, remote| way_out(local.ip, remote) != Some(local.interface));
+        // A socket that outlived its address would keep the host from forwarding
+        // the peer's datagrams to whoever has the address now.
+        let path = self.datapath.sockets().and_then(|all| all.connected_path());
+        if path.is_some_and(|(local, remote)| way_out(local, remote).is_none()) {
+            self.datapath.disconnect();
+        }
     }
 
     /// Wipes the keys and frees the port.

@@ -150,7 +150,8 @@ fn open_link() -> Result<link::Link, Error> {
 
 fn open_interface(tun: Tun, options: &Options) -> Result<&'static Interface, Error> {
     // Both last as long as the process, whose threads all share them.
-    let datapath = Datapath::new(tun, options.workers(), options.tun_merge);
+    let may_connect = !options.disable_connected_udp;
+    let datapath = Datapath::new(tun, options.workers(), options.tun_merge, may_connect);
     let datapath = Box::leak(Box::new(datapath.map_err(Error::system("set up workers"))?));
     let interface = Interface::new(datapath, open_link()?, options.udp_offload);
     Ok(Box::leak(Box::new(

@@ -12,12 +12,15 @@ use crate::sys::udp::Family;
 pub enum Source {
     Tun,
     Udp(Family),
+    /// Only the first worker has this one.
+    Connected,
 }
 
-pub const SOURCES: [Source; 3] = [
+pub const SOURCES: [Source; 4] = [
     Source::Tun,
     Source::Udp(Family::V4),
     Source::Udp(Family::V6),
+    Source::Connected,
 ];
 
 /// One source of one worker.

@@ -33,15 +33,15 @@ use nix::poll::{PollFd, PollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use parking_lot::Mutex;
 
-use crate::device::Device;
+use crate::device::{Device, Endpoint};
 use crate::sys::tun::Tun;
-use crate::sys::udp::Sockets;
+use crate::sys::udp::{self, Sockets};
 
 pub use sender::Sender;
 pub use service::run_service;
 pub use worker::run_worker;
 
-/// Each worker has up to three lanes, and all lanes share one 64-bit set.
+/// Each worker has up to four lanes, and all lanes share one 64-bit set.
 pub const MAX_WORKERS: usize = 16;
 
 /// What the threads share.
@@ -51,13 +51,14 @@ pub struct Datapath {
     sockets: Mutex<Option<Arc<Sockets>>>,
     /// Cleared for good if the kernel refuses a merged write.
     merging: AtomicBool,
+    may_connect: bool,
     lanes: lane::Lanes,
     worker_bells: Vec<Bell>,
     service_bell: Bell,
 }
 
 impl Datapath {
-    pub fn new(tun: Tun, workers: usize, merging: bool) -> io::Result<Self> {
+    pub fn new(tun: Tun, workers: usize, merging: bool, may_connect: bool) -> io::Result<Self> {
         let workers = workers.max(tun.queues().len());
         if workers > MAX_WORKERS {
             return Err(io::Error::other("the TUN device has too many queues"));
@@ -66,6 +67,7 @@ impl Datapath {
             device: Device::new(),
             sockets: Mutex::default(),
             merging: AtomicBool::new(merging && tun.has_offloads()),
+            may_connect,
             lanes: lane::Lanes::new(workers),
             worker_bells: (0..workers)
                 .map(|_| Bell::new())
@@ -95,8 +97,45 @@ impl Datapath {
         }
         let old = std::mem::replace(&mut *self.sockets.lock(), sockets.map(Arc::new));
         self.wake_workers();
-        while old.as_ref().is_some_and(|old| Arc::strong_count(old) > 1) {
-            std::thread::sleep(Duration::from_micros(200));
+        if let Some(old) = old {
+            old.close();
+        }
+    }
+
+    /// Marks the sockets or, without any, fails as marking later ones would.
+    pub fn set_mark(&self, mark: u32) -> io::Result<()> {
+        // Held throughout, or a socket that is being connected could keep the old mark.
+        match &*self.sockets.lock() {
+            Some(sockets) => sockets.set_mark(mark),
+            None => udp::check_mark(mark),
+        }
+    }
+
+    /// Renews the route of the connected socket if `path` has it, or else gives it to
+    /// `path` if `may_dedicate`. Failing that, the wildcard sockets serve the path.
+    fn connect(&self, path: Endpoint, may_dedicate: bool) -> io::Result<()> {
+        let mut slot = self.sockets.lock();
+        let Some(sockets) = slot.as_deref().filter(|_| self.may_connect) else {
+            return Ok(());
+        };
+        if let Some(socket) = sockets.connected_along(&path) {
+            // The kernel keeps a remembered route when only its gateway has failed.
+            socket.connect(path.remote)?;
+        } else if may_dedicate && let Some(sockets) = sockets.connect(path)? {
+            *slot = Some(Arc::new(sockets));
+            self.wake_workers();
+        }
+        Ok(())
+    }
+
+    /// Returns once there is no connected socket.
+    pub fn disconnect(&self) {
+        let mut slot = self.sockets.lock();
+        if let Some(old) = slot.take_if(|sockets| sockets.connected().is_some()) {
+            *slot = Some(Arc::new(old.disconnected()));
+            drop(slot);
+            self.wake_workers();
+            udp::drop_last(old);
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Once};
 use super::lane::Turn;
 use super::{Datapath, tun_writer};
 use crate::device::{Context, DropReason, Endpoint, Output, Peer, Route};
-use crate::sys::datagram::{self, MAX_BATCH, Outgoing};
+use crate::sys::datagram::{self, Addressing, MAX_BATCH, Outgoing};
 use crate::sys::udp::{Family, Sockets};
 use crate::sys::{OsEntropy, clock};
 
@@ -64,16 +64,10 @@ impl<'a> Sender<'a> {
     fn send_all(&self, sockets: &Sockets) {
         let mut rest = &self.messages[..];
         while let Some(first) = rest.first() {
-            let family = Family::of(first.endpoint.remote);
-            let alike = rest.iter().take_while(|message| {
-                Family::of(message.endpoint.remote) == family && message.can_go_whole(sockets)
-            });
-            let result = match sockets.get(family, self.worker) {
-                Some(socket) if first.can_go_whole(sockets) => {
-                    datagram::send(socket, alike.map(|message| message.outgoing(&self.buffer)))
-                }
-                _ => Ok(0),
-            };
+            let whole = rest
+                .iter()
+                .take_while(|message| message.can_go_whole(sockets));
+            let result = self.send(sockets, whole.map(|message| message.outgoing(&self.buffer)));
             let sent = *result.as_ref().unwrap_or(&0);
             for message in &rest[..sent] {
                 message.tell_peer(|peer| peer.set_send_errno(0));
@@ -84,6 +78,34 @@ impl<'a> Sender<'a> {
             }
             rest = &rest[sent.max(1)..];
         }
+    }
+
+    /// Sends the first messages, as far as they share a socket, and returns how many.
+    fn send<'b>(
+        &self,
+        sockets: &Sockets,
+        messages: impl Iterator<Item = Outgoing<'b>> + Clone,
+    ) -> io::Result<usize> {
+        let Some(Outgoing { endpoint, .. }) = messages.clone().next() else {
+            return Ok(0);
+        };
+        let way = |endpoint: &Endpoint| {
+            let is_connected = sockets.connected_along(endpoint).is_some();
+            (Family::of(endpoint.remote), is_connected)
+        };
+        let first = way(&endpoint);
+        let alike = messages.take_while(|message| way(&message.endpoint) == first);
+        if let Some(socket) = sockets.connected_along(&endpoint) {
+            match datagram::send(socket, Addressing::BySocket, alike.clone()) {
+                // It may be an ICMP error about an earlier datagram, which anybody can
+                // forge. A wildcard socket reports only what is wrong with this one.
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+        }
+        let socket = sockets.get(Family::of(endpoint.remote), self.worker);
+        let socket = socket.ok_or_else(|| io::Error::from_raw_os_error(libc::EAFNOSUPPORT))?;
+        datagram::send(socket, Addressing::ByMessage, alike)
     }
 
     /// Sends a message that cannot go whole, or was refused with `refusal`.
@@ -116,11 +138,9 @@ impl<'a> Sender<'a> {
 
     /// Sends each datagram as a message of its own, leaving in `unsent` those that did not go.
     fn send_singly(&self, sockets: &Sockets, unsent: &mut Outgoing) -> io::Result<()> {
-        let socket = sockets.get(Family::of(unsent.endpoint.remote), self.worker);
-        let socket = socket.ok_or(io::Error::from_raw_os_error(libc::EAFNOSUPPORT))?;
         while !unsent.bytes.is_empty() {
             let singles = unsent.bytes.chunks(unsent.segment_len);
-            let sent = datagram::send(socket, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
+            let sent = self.send(sockets, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
             let rest = unsent.bytes.get(sent * unsent.segment_len..);
             unsent.bytes = rest.unwrap_or_default();
         }
@@ -194,6 +214,12 @@ impl Output for Sender<'_> {
 
     fn inject(&mut self, packet: &[u8]) {
         tun_writer::write_one(self.datapath, packet);
+    }
+
+    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool) {
+        if let Err(error) = self.datapath.connect(path, may_dedicate) {
+            log::debug!("cannot connect a socket to {}: {error}", path.remote);
+        }
     }
 
     fn wake(&mut self) {

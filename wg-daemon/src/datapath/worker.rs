@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::net::UdpSocket;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use super::{Datapath, Sender, tun_writer};
 use crate::device::{DropReason, Inbound};
 use crate::sys::clock;
 use crate::sys::datagram::{MAX_BATCH, Receiver};
-use crate::sys::udp::{Family, Sockets};
+use crate::sys::udp::Sockets;
 
 /// What to aim for in one `recvmmsg`: many small messages, or a few joined by GRO.
 const RECEIVE_BYTES: usize = 256 << 10;
@@ -73,14 +74,22 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
 fn own_lanes<'a>(
     datapath: &'a Datapath,
     sockets: &'a Sockets,
-    worker: usize,
+    owner: usize,
 ) -> impl Iterator<Item = (u64, BorrowedFd<'a>)> {
     (0..)
         .zip(SOURCES)
         .filter_map(move |(key, source)| match source {
-            Source::Tun => Some((key, datapath.tun.queues().get(worker)?.as_fd())),
-            Source::Udp(family) => Some((key, sockets.get(family, worker)?.as_fd())),
+            Source::Tun => Some((key, datapath.tun.queues().get(owner)?.as_fd())),
+            _ => Some((key, socket_of(LaneId { owner, source }, sockets)?.as_fd())),
         })
+}
+
+fn socket_of(lane: LaneId, sockets: &Sockets) -> Option<&UdpSocket> {
+    match lane.source {
+        Source::Tun => None,
+        Source::Udp(family) => sockets.get(family, lane.owner),
+        Source::Connected => sockets.connected().filter(|_| lane.owner == 0),
+    }
 }
 
 impl Worker<'_> {
@@ -118,8 +127,8 @@ impl Worker<'_> {
         for lane in own.chain(backlog.filter(|_| events.is_empty())) {
             match lane.source {
                 Source::Tun => self.send_batch(lane)?,
-                Source::Udp(family) => {
-                    self.receive_batch(lane, sockets, family);
+                Source::Udp(_) | Source::Connected => {
+                    self.receive_batch(lane, sockets);
                     // The host answers many packets within the write that delivers them.
                     if self.after_lull && self.datapath.tun.queues().len() > owner {
                         self.send_batch(LaneId {
@@ -156,9 +165,9 @@ impl Worker<'_> {
         Ok(())
     }
 
-    fn receive_batch(&mut self, lane: LaneId, sockets: &Sockets, family: Family) {
+    fn receive_batch(&mut self, lane: LaneId, sockets: &Sockets) {
         let datapath = self.datapath;
-        let Some(socket) = sockets.get(family, lane.owner) else {
+        let Some(socket) = socket_of(lane, sockets) else {
             return self.report_backlog(lane, false);
         };
         let limit = if self.after_lull {
@@ -169,7 +178,7 @@ impl Worker<'_> {
         let (received, turn) = datapath
             .lanes
             .read(lane, || self.receiver.receive(socket, limit));
-        // No error of an unconnected socket outlasts the call that reports it.
+        // No error of a UDP socket outlasts the call that reports it.
         let (count, bytes) = received.unwrap_or_default();
         self.report_backlog(lane, count == limit);
         if count == 0 {

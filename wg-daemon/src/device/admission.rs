@@ -81,7 +81,7 @@ impl Device {
             let result = match (identity, Header::parse(message)) {
                 (None, _) => Err(DropReason::NotRunning),
                 (Some(identity), Some(Header::Response { receiver })) => {
-                    self.receive_response(identity, receiver, message, *from, cx)
+                    self.receive_response(&config, identity, receiver, message, *from, cx)
                 }
                 (Some(identity), _) => {
                     self.receive_initiation(&config, identity, message, *from, cx)

@@ -97,6 +97,10 @@ pub trait Output {
     /// Hands the host an IP packet that the device made up.
     fn inject(&mut self, packet: &[u8]);
 
+    /// An authentic handshake message came along `path`. With `may_dedicate`, it is from the
+    /// device's only peer, which has nothing in flight that a change of socket could reorder.
+    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool);
+
     /// Asks for [`super::Device::service`] to be called.
     fn wake(&mut self);
 }

@@ -80,11 +80,12 @@ impl Device {
         let received = received?;
         let peer = config.peers.get(&received.peer());
         let peer = peer.ok_or(DropReason::UnknownPeer)?;
-        self.lock(peer, cx).respond(received, from)
+        self.lock(peer, cx).respond(config, received, from)
     }
 
     pub(super) fn receive_response(
         &self,
+        config: &Config,
         identity: &Identity,
         index: u32,
         message: &[u8],
@@ -93,7 +94,7 @@ impl Device {
     ) -> Result<(), DropReason> {
         let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex)?;
         let mut peer = self.lock(&peer, cx);
-        peer.finish_initiation(identity, index, message, from)
+        peer.finish_initiation(config, identity, index, message, from)
     }
 
     /// Keeps the cookie for the next attempt. Anybody who saw our message could
@@ -166,7 +167,12 @@ impl LockedPeer<'_, '_> {
             .is_some()
     }
 
-    fn respond(&mut self, received: InitiationReceived, from: Endpoint) -> Result<(), DropReason> {
+    fn respond(
+        &mut self,
+        config: &Config,
+        received: InitiationReceived,
+        from: Endpoint,
+    ) -> Result<(), DropReason> {
         let now = self.now();
         let timestamp = received.timestamp();
         if let Some((last, when)) = self.state.handshake.accepted {
@@ -188,6 +194,7 @@ impl LockedPeer<'_, '_> {
             .inspect_err(|_| self.device.indices.release(index))?;
 
         log::debug!("{self}: answering an initiation from {}", from.remote);
+        self.confirm_path(config, from);
         self.state.handshake.accepted = Some((timestamp, now));
         self.message_received(from, INITIATION_LEN);
         self.response_sent();
@@ -203,6 +210,7 @@ impl LockedPeer<'_, '_> {
 
     fn finish_initiation(
         &mut self,
+        config: &Config,
         identity: &Identity,
         index: u32,
         message: &[u8],
@@ -223,6 +231,7 @@ impl LockedPeer<'_, '_> {
             }
         };
         let now = self.now();
+        self.confirm_path(config, from);
         self.install(session, index, now, Role::Initiator);
         self.state.timers.keys_derived(now);
         self.message_received(from, RESPONSE_LEN);
@@ -233,6 +242,14 @@ impl LockedPeer<'_, '_> {
             self.send_keepalive();
         }
         Ok(())
+    }
+
+    /// `from` is where an authentic handshake message came from. While there are no
+    /// keys, no packets are in flight that later ones could overtake.
+    fn confirm_path(&mut self, config: &Config, from: Endpoint) {
+        let has_keys = self.state.keys.for_sending(self.now()).is_some();
+        let is_alone = config.peers.len() == 1;
+        self.cx.out.confirm_path(from, is_alone && !has_keys);
     }
 
     /// Both ends now hold the keys that were just installed.

@@ -93,6 +93,10 @@ impl Device {
         }
     }
 
+    pub fn has_peers(&self) -> bool {
+        !self.config.read().peers.is_empty()
+    }
+
     fn peers(&self) -> Vec<Arc<Peer>> {
         self.config.read().peers.values().cloned().collect()
     }

@@ -9,6 +9,7 @@ use arrayvec::ArrayVec;
 use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_UDP, c_int, c_long};
 use nix::errno::Errno;
 
+use super::udp::Family;
 use crate::device::{Arrival, Endpoint, LocalAddress};
 
 /// Messages in one system call.
@@ -26,6 +27,14 @@ pub struct Outgoing<'a> {
     pub segment_len: usize,
     pub endpoint: Endpoint,
     pub traffic_class: u8,
+}
+
+/// Who says where a datagram goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Addressing {
+    ByMessage,
+    /// The socket is connected. Naming either address would cost a route lookup.
+    BySocket,
 }
 
 #[repr(C)]
@@ -64,13 +73,29 @@ impl Parts {
         header
     }
 
-    /// Addresses `message`, and returns the length of its control messages.
-    fn describe(&mut self, message: &Outgoing) -> usize {
-        let Endpoint { remote, local } = message.endpoint;
-        let local = local.map(|local| local.ip);
-        let class = c_int::from(message.traffic_class);
+    /// Says how `message` is to go, and returns the length of its control messages.
+    fn describe(&mut self, message: &Outgoing, addressing: Addressing) -> usize {
         let mut len = 0;
-        let (level, class_option) = match remote.ip().to_canonical() {
+        if addressing == Addressing::ByMessage {
+            self.set_path(&mut len, message.endpoint);
+        }
+        if message.traffic_class != 0 {
+            let (level, option) = match Family::of(message.endpoint.remote) {
+                Family::V4 => (IPPROTO_IP, libc::IP_TOS),
+                Family::V6 => (IPPROTO_IPV6, libc::IPV6_TCLASS),
+            };
+            self.append(&mut len, level, option, c_int::from(message.traffic_class));
+        }
+        if message.bytes.len() > message.segment_len {
+            let size = message.segment_len as u16;
+            self.append(&mut len, SOL_UDP, libc::UDP_SEGMENT, size);
+        }
+        len
+    }
+
+    fn set_path(&mut self, len: &mut usize, Endpoint { remote, local }: Endpoint) {
+        let local = local.map(|local| local.ip);
+        match remote.ip().to_canonical() {
             IpAddr::V4(ip) => {
                 self.address.v4 = libc::sockaddr_in {
                     sin_family: libc::AF_INET as _,
@@ -84,9 +109,8 @@ impl Parts {
                         ipi_spec_dst: in_addr(source),
                         ipi_addr: in_addr(Ipv4Addr::UNSPECIFIED),
                     };
-                    self.append(&mut len, IPPROTO_IP, libc::IP_PKTINFO, info);
+                    self.append(len, IPPROTO_IP, libc::IP_PKTINFO, info);
                 }
-                (IPPROTO_IP, libc::IP_TOS)
             }
             IpAddr::V6(ip) => {
                 let scope = match remote {
@@ -105,19 +129,10 @@ impl Parts {
                         ipi6_addr: in6_addr(source),
                         ipi6_ifindex: scope,
                     };
-                    self.append(&mut len, IPPROTO_IPV6, libc::IPV6_PKTINFO, info);
+                    self.append(len, IPPROTO_IPV6, libc::IPV6_PKTINFO, info);
                 }
-                (IPPROTO_IPV6, libc::IPV6_TCLASS)
             }
-        };
-        if class != 0 {
-            self.append(&mut len, level, class_option, class);
         }
-        if message.bytes.len() > message.segment_len {
-            let size = message.segment_len as u16;
-            self.append(&mut len, SOL_UDP, libc::UDP_SEGMENT, size);
-        }
-        len
     }
 
     fn append<T: Copy>(&mut self, len: &mut usize, level: c_int, kind: c_int, value: T) {
@@ -187,17 +202,22 @@ impl Parts {
 /// error is the first message's.
 pub fn send<'a>(
     socket: &UdpSocket,
+    addressing: Addressing,
     messages: impl IntoIterator<Item = Outgoing<'a>>,
 ) -> io::Result<usize> {
     let mut parts = ArrayVec::<(Parts, usize), MAX_BATCH>::new();
     for message in messages.into_iter().take(MAX_BATCH) {
         let mut part = Parts::new(message.bytes.as_ptr().cast_mut(), message.bytes.len());
-        let control_len = part.describe(&message);
+        let control_len = part.describe(&message, addressing);
         parts.push((part, control_len));
     }
     let mut headers = ArrayVec::<_, MAX_BATCH>::new();
     for (part, control_len) in &mut parts {
-        headers.push(part.header(*control_len));
+        let mut header = part.header(*control_len);
+        if addressing == Addressing::BySocket {
+            header.msg_hdr.msg_name = std::ptr::null_mut();
+        }
+        headers.push(header);
     }
     // SAFETY: each header points into `parts` and at bytes borrowed for `'a`. All
     // outlive the call, and the kernel only reads them.

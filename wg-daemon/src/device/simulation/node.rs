@@ -27,6 +27,7 @@ pub struct Outbox {
     pub datagrams: Vec<(SocketAddr, Vec<u8>)>,
     /// What the host got from the device.
     pub packets: Vec<Vec<u8>>,
+    pub dedicated: Vec<SocketAddr>,
     woken: bool,
 }
 
@@ -40,6 +41,10 @@ impl Output for Outbox {
 
     fn inject(&mut self, packet: &[u8]) {
         self.packets.push(packet.to_vec());
+    }
+
+    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool) {
+        self.dedicated.extend(may_dedicate.then_some(path.remote));
     }
 
     fn wake(&mut self) {

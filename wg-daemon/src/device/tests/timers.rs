@@ -178,3 +178,22 @@ fn crossed_initiations_lose_nothing_and_do_not_cross_again() {
     let initiations = [CLIENT, SERVER].map(|node| network.sent(node, INITIATION).len());
     assert_eq!(initiations[0] + initiations[1], 2 + 4);
 }
+
+#[test]
+fn a_path_is_dedicated_only_while_no_keys_are_in_use() {
+    let mut network = Network::connected();
+    let dedicated = |network: &Network, times| {
+        for (end, other) in [(CLIENT, SERVER), (SERVER, CLIENT)] {
+            let path = network.nodes[other].address;
+            assert_eq!(network.nodes[end].out.dedicated, vec![path; times]);
+        }
+    };
+    dedicated(&network, 1);
+    network.run(seconds(130));
+    assert!(network.carries(CLIENT));
+    assert_eq!(network.sent(SERVER, RESPONSE).len(), 1, "a rekey");
+    dedicated(&network, 1);
+    network.run(seconds(200));
+    assert!(network.carries(CLIENT));
+    dedicated(&network, 2);
+}
