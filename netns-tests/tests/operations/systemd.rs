@@ -4,7 +4,8 @@ use crate::site::{FULL_TUNNEL, Site, assert_has, assert_same};
 
 const HOOKS: &str = "PostUp = sysctl -q net.ipv4.conf.%i.forwarding=1; echo up >>/run/hooks\n\
                      PostDown = echo down >>/run/hooks";
-const MAIN: &str = "$(systemctl show --value -p MainPID wg-daemon@wg0)";
+/// A unit that is not running has 0 here, which `kill` would take for the test's own group.
+const MAIN: &str = "$(systemctl show --value -p MainPID wg-daemon@wg0 | grep -vx 0)";
 const BAD_DROP_IN: &str = "/etc/systemd/system/wg-daemon@.service.d/wrong.conf";
 const DAEMON: &str = "$(pgrep --newest --exact wg-daemon)";
 
