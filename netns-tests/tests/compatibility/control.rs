@@ -81,7 +81,7 @@ fn a_set_that_fails_changes_nothing() {
         assert_eq!(client.request(&request), expected);
         assert_eq!(configuration(), before);
     }
-    assert!(!client.namespace.run("ss -Hlune").contains("fwmark"));
+    assert!(!client.namespace.run("ss -Haune").contains("fwmark"));
     server.reach(&client);
     assert_eq!(client.stat("handshakes"), "1");
 }

@@ -61,13 +61,13 @@ fn every_thread_is_confined_by_default() {
 fn mark_and_port_can_still_be_changed() {
     let Tunnel { client, server } = Tunnel::new(Ours, Go);
     client.set("fwmark 0x77 listen-port 53");
-    let sockets = client.namespace.run("ss -Hlune");
+    let sockets = client.namespace.run("ss -Haune");
     let changed = |line: &str| line.contains(":53 ") && line.contains("fwmark:0x77");
     assert!(sockets.lines().all(changed), "{sockets}");
     client.reach(&server);
     assert_eq!(server.peer(client.keys.public).endpoint.unwrap().port(), 53);
     client.set("fwmark off");
-    assert!(!client.namespace.run("ss -Hlune").contains("fwmark"));
+    assert!(!client.namespace.run("ss -Haune").contains("fwmark"));
 }
 
 #[test]
