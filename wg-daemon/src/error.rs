@@ -6,7 +6,7 @@ use std::process::{ExitCode, ExitStatus};
 
 use nix::sys::signal::Signal;
 
-use crate::sys::tun::NODE;
+use crate::platform::tun::NODE;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -7,7 +7,7 @@ use std::path::{Path, absolute};
 use zeroize::Zeroizing;
 
 use super::{Config, MAX_FILE_LEN, Table, show_key};
-use crate::files;
+use crate::platform::files;
 
 /// Replaces the file, or the one that it links to, in a single step.
 pub fn save(config: &Config, path: &Path) -> io::Result<()> {

@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use parking_lot::Mutex;
 
-use crate::datapath::Bell;
-use crate::sys::tun;
+use crate::daemon::datapath::Bell;
+use crate::platform::tun;
 
 /// Readable once a thread has asked. The first outcome counts.
 pub struct Ending {

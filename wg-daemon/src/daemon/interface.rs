@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 
 use super::Ending;
 use super::link::Link;
-use crate::control::Settings;
-use crate::datapath::{Datapath, Sender};
-use crate::sys::tun;
-use crate::sys::udp::{Family, Sockets};
+use crate::daemon::datapath::{Datapath, Sender};
+use crate::platform::tun;
+use crate::platform::udp::{Family, Sockets};
+use crate::uapi::Settings;
 
 pub struct Interface {
     pub datapath: &'static Datapath,

@@ -15,9 +15,9 @@ use netlink_packet_route::route::{RouteAttribute, RouteMessage};
 use netlink_packet_route::tc::{TcAttribute, TcHandle, TcMessage};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 
-use crate::device::limits::DEFAULT_MTU;
-use crate::netlink::Netlink;
-use crate::sys::tun::{self, Tun};
+use crate::platform::netlink::Netlink;
+use crate::platform::tun::{self, Tun};
+use wg_engine::limits::DEFAULT_MTU;
 
 pub struct Link {
     netlink: Netlink,

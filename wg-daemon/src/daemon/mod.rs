@@ -1,8 +1,10 @@
 //! Starts the daemon: link, control socket, threads.
 
+pub mod datapath;
 mod ending;
 mod interface;
 mod link;
+pub mod metrics;
 mod supervisor;
 
 use std::fs::File;
@@ -15,13 +17,13 @@ use log::LevelFilter;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::setsid;
 
-use crate::control::{self, ControlSocket};
-use crate::datapath::{self, Datapath};
+use crate::cli::logging;
+use crate::cli::options::{Cipher, Descriptors, Options};
 use crate::error::Error;
-use crate::logging;
-use crate::options::{Cipher, Descriptors, Options};
-use crate::sys::process::{self, Parent};
-use crate::sys::tun::Tun;
+use crate::platform::process::{self, Parent};
+use crate::platform::tun::Tun;
+use crate::uapi::{self as control, ControlSocket};
+use datapath::Datapath;
 use ending::Ending;
 use supervisor::Supervisor;
 
@@ -76,7 +78,7 @@ pub fn run(name: &str, options: &Options, descriptors: &Descriptors) -> Result<(
     let (socket, connection) = open_control(&name, uapi_fd)?;
     let supervisor = Supervisor::new(interface, socket, signals);
     let supervisor = supervisor.map_err(Error::system("watch the link"))?;
-    crate::sandbox::enter();
+    crate::platform::sandbox::enter();
     start_threads(
         interface,
         connection,
@@ -105,7 +107,8 @@ pub fn detach(parent: Parent, options: &Options) -> Result<(), Error> {
 }
 
 fn listen_for_metrics(address: SocketAddr) -> Result<TcpListener, Error> {
-    crate::metrics::listen(address).map_err(Error::step(format!("serve metrics on {address}")))
+    crate::daemon::metrics::listen(address)
+        .map_err(Error::step(format!("serve metrics on {address}")))
 }
 
 fn inherit(
@@ -191,7 +194,7 @@ fn start_threads(
     ending.spawn("handshakes".into(), || datapath::run_service(datapath))?;
     if let Some((listener, name)) = metrics {
         ending.spawn("metrics".into(), move || {
-            crate::metrics::serve(&listener, &name, interface)
+            crate::daemon::metrics::serve(&listener, &name, interface)
         })?;
     }
     if let Some(connection) = connection {

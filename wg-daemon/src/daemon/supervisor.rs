@@ -9,10 +9,10 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::Interface;
-use crate::control::{ControlSocket, Server};
-use crate::datapath::{is_ready, readable, wait};
+use crate::daemon::datapath::{is_ready, readable, wait};
 use crate::error::Error;
-use crate::netlink::Announcements;
+use crate::platform::netlink::Announcements;
+use crate::uapi::{ControlSocket, Server};
 
 /// How often to look at whatever cannot be waited for.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

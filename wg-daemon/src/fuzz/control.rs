@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::io::{self, Read};
 
-use crate::control::lines::Lines;
-use crate::control::request::{self, Refusal, Request};
-use crate::device::simulation::node::Node;
+use crate::uapi::lines::Lines;
+use crate::uapi::request::{self, Refusal, Request};
+use wg_engine::simulation::node::Node;
 
 /// Reads `input` as one connection's requests and applies them to a device.
 pub fn control(input: &[u8]) {

@@ -1,0 +1,171 @@
+//! What each fault means, and its likely cure.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::Serialize;
+
+use crate::config::show_key;
+use crate::uapi::client::{Fault, PeerReport, Report, Stranger};
+
+/// No later event shows that a refused sender has been mended, so after this
+/// long without a recurrence it is taken to be.
+const STALE_SECONDS: u64 = 300;
+
+#[derive(Default, Serialize)]
+pub struct Problem {
+    pub code: String,
+    pub message: String,
+    pub seconds_ago: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    public_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempts: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<IpAddr>,
+}
+
+/// The latest first.
+pub fn of_strangers(report: &Report, now: u64) -> Vec<Problem> {
+    let has_since_connected = |stranger: &Stranger| {
+        let seen = now.saturating_sub(stranger.seconds_ago);
+        let mut peers = report.peers.iter();
+        peers.any(|peer| peer.endpoint == Some(stranger.from) && peer.last_handshake >= seen)
+    };
+    let current = report.strangers.iter().rev();
+    let current = current.filter(|s| s.seconds_ago < STALE_SECONDS && !has_since_connected(s));
+    current.map(|s| of_stranger(s, report)).collect()
+}
+
+fn of_stranger(stranger: &Stranger, report: &Report) -> Problem {
+    let from = stranger.from;
+    let public_key = stranger.key.map(|key| show_key(key.as_bytes()));
+    let message = match (&public_key, report.public_key) {
+        (Some(key), _) => format!(
+            "{from} tried to connect as {key}, which is not a peer. If it is yours, add a [Peer] \
+             with that PublicKey."
+        ),
+        (None, Some(own)) => format!(
+            "{from} probably has the wrong public key for this interface. Its [Peer] section \
+             needs PublicKey = {}.",
+            show_key(own.as_bytes())
+        ),
+        (None, None) => format!("{from} tried to connect, but there is no PrivateKey. Set one."),
+    };
+    Problem {
+        code: stranger.code.clone(),
+        message,
+        seconds_ago: stranger.seconds_ago,
+        public_key,
+        from: Some(from),
+        attempts: Some(stranger.attempts),
+        source: None,
+    }
+}
+
+/// `configured` is the endpoint as the file gives it.
+pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Problem> {
+    if let (None, Some(name)) = (peer.endpoint, configured) {
+        return vec![Problem {
+            code: "no-endpoint".into(),
+            message: format!(
+                "The name in {name} has not resolved; it is being tried again. Check its spelling \
+                 and this host's DNS."
+            ),
+            ..Problem::default()
+        }];
+    }
+    let is_current = |fault: &&Fault| match fault.code.as_str() {
+        "no-endpoint" => peer.endpoint.is_none(),
+        "source-not-allowed" => {
+            let source = fault.detail.parse::<IpAddr>();
+            let is_listed = |ip| peer.allowed_ips.contains(&ipnet::IpNet::from(ip));
+            fault.seconds_ago < STALE_SECONDS && !source.is_ok_and(is_listed)
+        }
+        _ => true,
+    };
+    let problems = peer.faults.iter().filter(is_current).map(|fault| Problem {
+        code: fault.code.clone(),
+        message: explain(fault, peer),
+        seconds_ago: fault.seconds_ago,
+        source: fault.detail.parse().ok(),
+        ..Problem::default()
+    });
+    problems.collect()
+}
+
+fn explain(fault: &Fault, peer: &PeerReport) -> String {
+    let endpoint = peer.endpoint.map(|endpoint| endpoint.to_string());
+    let (endpoint, detail) = (endpoint.unwrap_or_default(), &fault.detail);
+    match fault.code.as_str() {
+        "no-endpoint" => "There is traffic for this peer, but no address to send it to. Give it \
+                          an Endpoint, or have it connect first."
+            .into(),
+        "no-response" => format!(
+            "{endpoint} does not answer handshakes. Probably it is down, a firewall drops UDP, \
+             the Endpoint is wrong, or one side has the other's public key wrong; look at the \
+             status there."
+        ),
+        "wrong-preshared-key" => "Handshakes are answered but never complete, probably because \
+                                  the preshared keys differ. Give both sides the same \
+                                  PresharedKey, or neither."
+            .into(),
+        "stale-timestamp" => "This peer's handshakes are dated before one already accepted. \
+                              Probably its clock went back, or two machines share its key; set \
+                              its clock, or remove the peer and add it again."
+            .into(),
+        "source-not-allowed" => format!(
+            "This peer sent packets from {detail}, which its AllowedIPs do not give it. Add that \
+             address to them, or correct the peer's Address."
+        ),
+        "send-failed" => {
+            let errno = detail.parse().unwrap_or(libc::EIO);
+            let cure = match errno {
+                libc::EPERM | libc::EACCES => "Check this host's firewall and routing rules",
+                libc::EAFNOSUPPORT => "This host has no IPv6, so use an IPv4 Endpoint",
+                libc::ENOBUFS | libc::EAGAIN => "The outgoing link is probably overloaded",
+                _ => "Check that this host has a route to it outside the tunnel",
+            };
+            let error = io::Error::from_raw_os_error(errno);
+            format!("Sending to {endpoint} fails: {error}. {cure}.")
+        }
+        _ => "The daemon is newer than this command; see its manual for this code.".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::uapi::Lines;
+
+    const NOW: u64 = 1000;
+
+    /// The codes shown for `strangers` and for one peer with these further lines.
+    fn codes(strangers: &str, peer: &str) -> Vec<String> {
+        let key = "01".repeat(32);
+        let reply = format!("{strangers}public_key={key}\nendpoint=[::1]:1\n{peer}errno=0\n\n");
+        let report = Report::read(&mut Lines::new(reply.as_bytes())).unwrap();
+        let mut problems = of_strangers(&report, NOW);
+        problems.extend(of_peer(&report.peers[0], None));
+        problems.into_iter().map(|problem| problem.code).collect()
+    }
+
+    #[test]
+    fn a_stranger_is_forgotten_once_it_connects_or_falls_silent() {
+        let seen = |age: u64| format!("stranger=wrong-server-key,{age},1,[::1]:1\n");
+        let before = "last_handshake_time_sec=980\n";
+        assert_eq!(codes(&seen(10), before), ["wrong-server-key"]);
+        assert!(codes(&seen(30), before).is_empty());
+        assert!(codes(&seen(STALE_SECONDS), "").is_empty());
+    }
+
+    #[test]
+    fn a_mended_fault_is_not_shown() {
+        let refused = "trouble=source-not-allowed,1,10.0.0.9\n";
+        assert_eq!(codes("", refused), ["source-not-allowed"]);
+        assert!(codes("", &format!("allowed_ip=10.0.0.9/32\n{refused}")).is_empty());
+        assert!(codes("", "trouble=no-endpoint,1\n").is_empty());
+    }
+}

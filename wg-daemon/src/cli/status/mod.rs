@@ -1,0 +1,152 @@
+//! `wg-daemon status`. These structures are the JSON output, field for field.
+
+mod advice;
+mod text;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+
+use ipnet::IpNet;
+use serde::Serialize;
+
+use crate::config::show_key;
+use crate::error::Error;
+use crate::manager::Record;
+use crate::platform::clock;
+use crate::uapi::DIRECTORY;
+use crate::uapi::client::{Client, Report};
+use advice::Problem;
+
+/// Changes only when a field goes or takes another meaning.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+struct Status {
+    format: u32,
+    interfaces: Vec<Interface>,
+}
+
+#[derive(Serialize)]
+struct Interface {
+    name: String,
+    version: String,
+    public_key: Option<String>,
+    listen_port: Option<u16>,
+    fwmark: Option<u32>,
+    link_up: bool,
+    cipher: String,
+    workers: u32,
+    offloads: BTreeMap<String, bool>,
+    handshakes: u64,
+    drops: BTreeMap<String, u64>,
+    problems: Vec<Problem>,
+    peers: Vec<Peer>,
+}
+
+#[derive(Serialize)]
+struct Peer {
+    public_key: String,
+    name: Option<String>,
+    endpoint: Option<SocketAddr>,
+    configured_endpoint: Option<String>,
+    allowed_ips: Vec<IpNet>,
+    persistent_keepalive: Option<u16>,
+    last_handshake: Option<u64>,
+    rx_bytes: u64,
+    tx_bytes: u64,
+    problems: Vec<Problem>,
+}
+
+/// Shows one interface, or all of ours. One that fails hides none of the others.
+pub fn run(name: Option<&str>, json: bool) -> Result<(), Error> {
+    let now = clock::now().unix.as_secs();
+    let mut outcome = Ok(());
+    let mut interfaces = Vec::new();
+    match name {
+        Some(name) => interfaces.push(inspect(name, now)?),
+        None => {
+            for name in socket_names()? {
+                match inspect(&name, now) {
+                    Ok(interface) => interfaces.push(interface),
+                    Err(Error::NotUp(_) | Error::OtherDaemon(_)) => {}
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
+            }
+        }
+    }
+    let status = Status {
+        format: FORMAT,
+        interfaces,
+    };
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let written = if json {
+        let written = serde_json::to_writer_pretty(&mut out, &status);
+        written.map_err(Into::into).and_then(|()| writeln!(out))
+    } else if status.interfaces.is_empty() && outcome.is_ok() {
+        writeln!(out, "wg-daemon serves no interface")
+    } else {
+        text::write(&mut out, &status, now)
+    };
+    Error::of_output(written.and_then(|()| out.flush())).and(outcome)
+}
+
+fn socket_names() -> Result<Vec<String>, Error> {
+    let entries = match std::fs::read_dir(DIRECTORY) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(Error::step(format!("list {DIRECTORY}")))?,
+    };
+    let files = entries.flatten().map(|entry| entry.file_name());
+    let mut names: Vec<String> = files
+        .filter_map(|file| Some(file.to_str()?.strip_suffix(".sock")?.into()))
+        .collect();
+    names.sort();
+    Ok(names)
+}
+
+fn inspect(name: &str, now: u64) -> Result<Interface, Error> {
+    let report = Client::connect(name)?.statistics()?;
+    // The record only adds detail, so status works without it.
+    let record = Record::load(name).ok().flatten();
+    Ok(describe(name, report, record.as_ref(), now))
+}
+
+fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> Interface {
+    let problems = advice::of_strangers(&report, now);
+    let peers = report.peers.into_iter().map(|peer| {
+        let filed = record.and_then(|record| record.peer(&peer.key));
+        let configured_endpoint = filed.and_then(|filed| filed.endpoint.clone());
+        Peer {
+            problems: advice::of_peer(&peer, configured_endpoint.as_deref()),
+            public_key: show_key(peer.key.as_bytes()),
+            name: given(peer.name),
+            endpoint: peer.endpoint,
+            configured_endpoint,
+            allowed_ips: peer.allowed_ips,
+            persistent_keepalive: given(peer.keepalive_seconds),
+            last_handshake: given(peer.last_handshake),
+            rx_bytes: peer.rx_bytes,
+            tx_bytes: peer.tx_bytes,
+        }
+    });
+    Interface {
+        name: name.into(),
+        version: report.version,
+        public_key: report.public_key.map(|key| show_key(key.as_bytes())),
+        listen_port: given(report.listen_port),
+        fwmark: given(report.fwmark),
+        link_up: report.link_up,
+        cipher: report.cipher,
+        workers: report.workers,
+        offloads: report.offloads,
+        handshakes: report.handshakes,
+        drops: report.drops,
+        problems,
+        peers: peers.collect(),
+    }
+}
+
+/// The control socket writes "none" as zero or as nothing.
+fn given<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}

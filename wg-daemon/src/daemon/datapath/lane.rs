@@ -1,0 +1,179 @@
+//! Lets several workers serve one queue or socket without reordering it.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::platform::udp::Family;
+
+/// Where batches come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Tun,
+    Udp(Family),
+    /// Only the first worker has this one.
+    Connected,
+}
+
+pub const SOURCES: [Source; 4] = [
+    Source::Tun,
+    Source::Udp(Family::V4),
+    Source::Udp(Family::V6),
+    Source::Connected,
+];
+
+/// One source of one worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaneId {
+    pub owner: usize,
+    pub source: Source,
+}
+
+impl LaneId {
+    fn number(self) -> usize {
+        let source = SOURCES.iter().position(|source| *source == self.source);
+        self.owner * SOURCES.len() + source.unwrap_or_default()
+    }
+}
+
+pub struct Lanes {
+    lanes: Vec<Lane>,
+    /// The lanes whose last read filled a batch, by number. Like `idle` it is
+    /// only a hint: an owner never relies on it to find its own work.
+    backlogged: AtomicU64,
+    /// The workers that are waiting for work.
+    idle: AtomicU64,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Lane {
+    batches_read: Mutex<u64>,
+    batches_done: Mutex<u64>,
+    progress: Condvar,
+}
+
+/// A batch's place in its lane. Dropping it lets the next batch out.
+pub struct Turn<'a> {
+    lane: &'a Lane,
+    number: u64,
+}
+
+impl Lanes {
+    pub fn new(workers: usize) -> Self {
+        let lanes = std::iter::repeat_with(Lane::default);
+        Self {
+            lanes: lanes.take(workers * SOURCES.len()).collect(),
+            backlogged: AtomicU64::new(0),
+            idle: AtomicU64::new(0),
+        }
+    }
+
+    /// Runs `read` while no other worker reads this lane.
+    pub fn read<T>(&self, id: LaneId, read: impl FnOnce() -> T) -> (T, Turn<'_>) {
+        let lane = &self.lanes[id.number()];
+        let mut batches_read = lane.batches_read.lock();
+        let turn = Turn {
+            lane,
+            number: *batches_read,
+        };
+        *batches_read += 1;
+        (read(), turn)
+    }
+
+    /// Records whether a lane has more waiting. If so, returns a worker to wake.
+    pub fn set_backlog(&self, id: LaneId, backlog: bool) -> Option<usize> {
+        set_bit(&self.backlogged, id.number(), backlog);
+        let idle = self.idle.load(Relaxed);
+        (backlog && idle != 0).then(|| {
+            let helper = idle.trailing_zeros() as usize;
+            self.set_idle(helper, false);
+            helper
+        })
+    }
+
+    pub fn set_idle(&self, worker: usize, idle: bool) {
+        set_bit(&self.idle, worker, idle);
+    }
+
+    /// A lane with a backlog. Each worker starts looking at its own, which
+    /// spreads helpers over the lanes.
+    pub fn find_backlog(&self, worker: usize) -> Option<LaneId> {
+        let backlogged = self.backlogged.load(Relaxed);
+        let start = (worker * SOURCES.len()) as u32;
+        let number = (start + backlogged.rotate_right(start).trailing_zeros()) as usize % 64;
+        (backlogged != 0).then(|| LaneId {
+            owner: number / SOURCES.len(),
+            source: SOURCES[number % SOURCES.len()],
+        })
+    }
+}
+
+/// Writes only on a change, to leave the cache line shared.
+fn set_bit(set: &AtomicU64, number: usize, value: bool) {
+    let bit = 1 << number;
+    match (set.load(Relaxed) & bit != 0, value) {
+        (false, true) => drop(set.fetch_or(bit, Relaxed)),
+        (true, false) => drop(set.fetch_and(!bit, Relaxed)),
+        _ => {}
+    }
+}
+
+impl Turn<'_> {
+    /// Blocks until every earlier batch is out. The caller must hold no lock
+    /// that such a batch could need.
+    pub fn wait(&self) {
+        let mut done = self.lane.batches_done.lock();
+        let progress = &self.lane.progress;
+        progress.wait_while(&mut done, |done| *done != self.number);
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.wait();
+        *self.lane.batches_done.lock() += 1;
+        self.lane.progress.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LANE: LaneId = LaneId {
+        owner: 1,
+        source: Source::Udp(Family::V6),
+    };
+
+    #[test]
+    fn batches_leave_in_the_order_they_were_read() {
+        let lanes = Lanes::new(8);
+        let (source, sink) = (AtomicU64::new(0), Mutex::new(Vec::new()));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..50 {
+                        let (batch, turn) = lanes.read(LANE, || source.fetch_add(1, Relaxed));
+                        std::thread::sleep(std::time::Duration::from_micros(batch % 7 * 100));
+                        turn.wait();
+                        sink.lock().push(batch);
+                    }
+                });
+            }
+        });
+        assert!(sink.into_inner().into_iter().eq(0..400));
+    }
+
+    #[test]
+    fn a_backlog_wakes_each_idle_worker_once() {
+        let lanes = Lanes::new(4);
+        lanes.set_idle(3, true);
+        assert_eq!(lanes.set_backlog(LANE, true), Some(3));
+        assert_eq!(lanes.set_backlog(LANE, true), None);
+        assert_eq!(lanes.find_backlog(3), Some(LANE));
+        lanes.set_backlog(LANE, false);
+        assert_eq!(lanes.find_backlog(3), None);
+    }
+}

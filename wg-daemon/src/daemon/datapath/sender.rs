@@ -1,0 +1,272 @@
+//! Collects the device's datagrams into GSO messages and sends them, falling
+//! back step by step when the kernel refuses.
+
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Once};
+
+use super::lane::Turn;
+use super::{Datapath, tun_writer};
+use crate::platform::datagram::{self, Addressing, MAX_BATCH, Outgoing};
+use crate::platform::udp::{Family, Sockets};
+use crate::platform::{OsEntropy, clock};
+use wg_engine::{Context, DropReason, Endpoint, Output, Peer, Route};
+
+/// Room for what a batch from the TUN device makes, headers included.
+const BUFFER_LEN: usize = 400 << 10;
+/// The kernel's limits on one GSO message.
+const MAX_GSO_SEGMENTS: usize = 64;
+const MAX_GSO_LEN: usize = 65_507;
+
+pub struct Sender<'a> {
+    datapath: &'a Datapath,
+    /// Whose sockets to use.
+    worker: usize,
+    buffer: Box<[u8]>,
+    messages: Vec<Message>,
+    /// Nothing is sent before this turn has come.
+    pub(super) turn: Option<Turn<'a>>,
+}
+
+/// Datagrams that leave together.
+struct Message {
+    bytes: Range<usize>,
+    segment_len: usize,
+    /// Datagrams that may still join.
+    room: usize,
+    endpoint: Endpoint,
+    traffic_class: u8,
+    peer: Option<Arc<Peer>>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(datapath: &'a Datapath, worker: usize) -> Self {
+        Self {
+            datapath,
+            worker,
+            buffer: vec![0; BUFFER_LEN].into(),
+            messages: Vec::with_capacity(MAX_BATCH),
+            turn: None,
+        }
+    }
+
+    /// Lends `work` the real clock, randomness and this sender, then sends what it made.
+    pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
+        let result = work(&mut Context {
+            now: clock::now(),
+            rng: &mut OsEntropy,
+            out: self,
+        });
+        self.flush();
+        result
+    }
+
+    fn send_all(&self, sockets: &Sockets) {
+        let mut rest = &self.messages[..];
+        while let Some(first) = rest.first() {
+            let whole = rest
+                .iter()
+                .take_while(|message| message.can_go_whole(sockets));
+            let result = self.send(sockets, whole.map(|message| message.outgoing(&self.buffer)));
+            let sent = *result.as_ref().unwrap_or(&0);
+            for message in &rest[..sent] {
+                message.tell_peer(|peer| peer.set_send_errno(0));
+            }
+            if sent == 0 {
+                let errno = result.err().and_then(|error| error.raw_os_error());
+                self.send_with_care(sockets, first, errno);
+            }
+            rest = &rest[sent.max(1)..];
+        }
+    }
+
+    /// Sends the first messages, as far as they share a socket, and returns how many.
+    fn send<'b>(
+        &self,
+        sockets: &Sockets,
+        messages: impl Iterator<Item = Outgoing<'b>> + Clone,
+    ) -> io::Result<usize> {
+        let Some(Outgoing { endpoint, .. }) = messages.clone().next() else {
+            return Ok(0);
+        };
+        let way = |endpoint: &Endpoint| {
+            let is_connected = sockets.connected_along(endpoint).is_some();
+            (Family::of(endpoint.remote), is_connected)
+        };
+        let first = way(&endpoint);
+        let alike = messages.take_while(|message| way(&message.endpoint) == first);
+        if let Some(socket) = sockets.connected_along(&endpoint) {
+            match datagram::send(socket, Addressing::BySocket, alike.clone()) {
+                // It may be an ICMP error about an earlier datagram, which anybody can
+                // forge. A wildcard socket reports only what is wrong with this one.
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+        }
+        let socket = sockets.get(Family::of(endpoint.remote), self.worker);
+        let socket = socket.ok_or_else(|| io::Error::from_raw_os_error(libc::EAFNOSUPPORT))?;
+        datagram::send(socket, Addressing::ByMessage, alike)
+    }
+
+    /// Sends a message that cannot go whole, or was refused with `refusal`.
+    fn send_with_care(&self, sockets: &Sockets, message: &Message, refusal: Option<i32>) {
+        let whole = message.outgoing(&self.buffer);
+        let mut unsent = whole;
+        let mut result = self.send_singly(sockets, &mut unsent);
+        let failure = result.as_ref().err().and_then(io::Error::raw_os_error);
+        if whole.endpoint.local.is_some() && failure.is_some_and(may_blame_source) {
+            unsent.endpoint.local = None;
+            result = self.send_singly(sockets, &mut unsent);
+            message.tell_peer(Peer::forget_source);
+        } else if result.is_ok() && message.is_batch() && refusal.is_some_and(may_blame_batch) {
+            // The same bytes went the same way, so batching itself was refused:
+            // by a path too narrow, or a device without checksum offload.
+            message.tell_peer(Peer::refuse_batches);
+            static LOGGED: Once = Once::new();
+            LOGGED.call_once(|| {
+                let to = whole.endpoint.remote;
+                log::warn!("the path to {to} refuses UDP GSO; such paths get single datagrams");
+            });
+        }
+        let errno = result.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
+        // A full socket buffer is congestion, not a fault of this peer.
+        if !matches!(errno, libc::EAGAIN | libc::ENOBUFS) {
+            message.tell_peer(|peer| peer.set_send_errno(errno));
+        }
+        self.count_unsent(&unsent);
+    }
+
+    /// Sends each datagram as a message of its own, leaving in `unsent` those that did not go.
+    fn send_singly(&self, sockets: &Sockets, unsent: &mut Outgoing) -> io::Result<()> {
+        while !unsent.bytes.is_empty() {
+            let singles = unsent.bytes.chunks(unsent.segment_len);
+            let sent = self.send(sockets, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
+            let rest = unsent.bytes.get(sent * unsent.segment_len..);
+            unsent.bytes = rest.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn count_unsent(&self, unsent: &Outgoing) {
+        let datagrams = unsent.bytes.len().div_ceil(unsent.segment_len);
+        let device = &self.datapath.device;
+        device.count_drops(DropReason::SendFailed, datagrams);
+    }
+}
+
+/// How the kernel refuses a source address that is gone, or has no route.
+fn may_blame_source(errno: i32) -> bool {
+    matches!(
+        errno,
+        libc::EINVAL | libc::ENETUNREACH | libc::EHOSTUNREACH | libc::EADDRNOTAVAIL | libc::ENODEV
+    )
+}
+
+fn may_blame_batch(errno: i32) -> bool {
+    matches!(errno, libc::EIO | libc::EINVAL | libc::EMSGSIZE)
+}
+
+impl Output for Sender<'_> {
+    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
+        let used = self.messages.last().map_or(0, |last| last.bytes.end);
+        let fits = used + len <= self.buffer.len();
+        if let Some(last) = self.messages.last_mut()
+            && fits
+            && last.try_extend(route, len)
+        {
+            return &mut self.buffer[used..used + len];
+        }
+        let start = if fits && self.messages.len() < MAX_BATCH {
+            used
+        } else {
+            self.flush();
+            0
+        };
+        self.messages.push(Message {
+            bytes: start..start + len,
+            segment_len: len,
+            // A cookie reply goes alone: with no peer, a refusal could not be remembered.
+            room: route.peer.map_or(0, |_| MAX_GSO_SEGMENTS - 1),
+            endpoint: route.endpoint,
+            traffic_class: route.traffic_class,
+            peer: route.peer.cloned(),
+        });
+        &mut self.buffer[start..start + len]
+    }
+
+    fn flush(&mut self) {
+        if self.messages.is_empty() {
+            return;
+        }
+        if let Some(turn) = &self.turn {
+            turn.wait();
+        }
+        match self.datapath.sockets() {
+            Some(sockets) => self.send_all(&sockets),
+            None => {
+                for message in &self.messages {
+                    self.count_unsent(&message.outgoing(&self.buffer));
+                }
+            }
+        }
+        self.messages.clear();
+    }
+
+    fn inject(&mut self, packet: &[u8]) {
+        tun_writer::write_one(self.datapath, packet);
+    }
+
+    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool) {
+        if let Err(error) = self.datapath.connect(path, may_dedicate) {
+            log::debug!("cannot connect a socket to {}: {error}", path.remote);
+        }
+    }
+
+    fn wake(&mut self) {
+        self.datapath.service_bell.ring();
+    }
+}
+
+impl Message {
+    fn try_extend(&mut self, route: &Route, len: usize) -> bool {
+        let joins = self.room > 0
+            && len <= self.segment_len
+            && self.bytes.len() + len <= MAX_GSO_LEN
+            && self.traffic_class == route.traffic_class
+            && self.peer.as_ref().map(Arc::as_ptr) == route.peer.map(Arc::as_ptr)
+            && self.endpoint == route.endpoint;
+        if joins {
+            self.bytes.end += len;
+            // Only the last datagram may be short.
+            self.room = if len == self.segment_len {
+                self.room - 1
+            } else {
+                0
+            };
+        }
+        joins
+    }
+
+    fn is_batch(&self) -> bool {
+        self.bytes.len() > self.segment_len
+    }
+
+    fn can_go_whole(&self, sockets: &Sockets) -> bool {
+        !self.is_batch() || sockets.gso && self.peer.as_deref().is_some_and(Peer::takes_batches)
+    }
+
+    fn outgoing<'b>(&self, buffer: &'b [u8]) -> Outgoing<'b> {
+        Outgoing {
+            bytes: &buffer[self.bytes.clone()],
+            segment_len: self.segment_len,
+            endpoint: self.endpoint,
+            traffic_class: self.traffic_class,
+        }
+    }
+
+    fn tell_peer(&self, news: impl FnOnce(&Peer)) {
+        if let Some(peer) = &self.peer {
+            news(peer);
+        }
+    }
+}

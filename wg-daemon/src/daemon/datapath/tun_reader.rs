@@ -1,0 +1,98 @@
+//! Reads a batch of frames from one queue of the TUN device.
+
+use std::fs::File;
+use std::io;
+
+use arrayvec::ArrayVec;
+use rustix::io::Errno;
+
+use wg_engine::packet::segment::{Frame, PADDING};
+use wg_engine::packet::{ip, vnet};
+
+pub const MAX_FRAMES: usize = 64;
+/// A batch ends once it has this much, so that it stays in the cache between
+/// being read and being sent.
+const BATCH_BYTES: usize = 200 << 10;
+/// What all workers' batches may make together. They draw nonces side by side but send in
+/// turn, so this is how far the peer sees counters out of order, give or take a frame
+/// each. Replay windows go down to 1,024.
+const SEGMENTS_IN_FLIGHT: usize = 1024;
+const MAX_FRAME_LEN: usize = vnet::HEADER_LEN + ip::MAX_PACKET_LEN + ip::V6_HEADER_LEN;
+
+pub struct TunReader {
+    /// Frames end to end, each followed by room for its padding.
+    buffer: Box<[u8]>,
+    lengths: ArrayVec<usize, MAX_FRAMES>,
+    header_len: usize,
+    max_segments: usize,
+}
+
+impl TunReader {
+    pub fn new(header_len: usize, workers: usize) -> Self {
+        Self {
+            buffer: vec![0; BATCH_BYTES + MAX_FRAME_LEN + PADDING].into(),
+            lengths: ArrayVec::new(),
+            header_len,
+            max_segments: SEGMENTS_IN_FLIGHT / workers,
+        }
+    }
+
+    /// Replaces the batch with at most `limit` waiting frames. Returns whether it is full.
+    pub fn read(&mut self, queue: &File, limit: usize) -> io::Result<bool> {
+        self.lengths.clear();
+        let (mut used, mut segments) = (0, 0);
+        while used < BATCH_BYTES && segments < self.max_segments && self.lengths.len() < limit {
+            match rustix::io::read(queue, &mut self.buffer[used..used + MAX_FRAME_LEN]) {
+                Ok(len) => {
+                    let header = self.buffer[used..][..self.header_len].first_chunk();
+                    let offload = header.map(vnet::Header::from_bytes).unwrap_or_default();
+                    segments += offload.segments_in(len);
+                    self.lengths.push(len);
+                    used += len + PADDING;
+                }
+                Err(Errno::AGAIN) => return Ok(false),
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Calls `each` with every frame of the batch, or `None` for a malformed one.
+    pub fn for_each(&mut self, mut each: impl FnMut(Option<Frame>)) {
+        let mut rest = &mut self.buffer[..];
+        for &len in &self.lengths {
+            let frame;
+            (frame, rest) = rest.split_at_mut(len + PADDING);
+            let (header, packet) = frame.split_at_mut(self.header_len);
+            let offload = header.first_chunk().map(vnet::Header::from_bytes);
+            let len = len.checked_sub(self.header_len);
+            each(len.and_then(|len| Frame::parse(offload.unwrap_or_default(), packet, len)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixDatagram;
+
+    use super::*;
+
+    #[test]
+    fn more_workers_take_fewer_segments_each() {
+        // A segment length of 0x0101, in either byte order, makes 32 segments of this.
+        let mut frame = [0; 8000];
+        frame[4..6].fill(1);
+        for (workers, frames) in [(1, 8), (8, 4), (16, 2)] {
+            let (host, queue) = UnixDatagram::pair().unwrap();
+            queue.set_nonblocking(true).unwrap();
+            for _ in 0..8 {
+                host.send(&frame).unwrap();
+            }
+            let mut reader = TunReader::new(vnet::HEADER_LEN, workers);
+            let queue = File::from(OwnedFd::from(queue));
+            let is_full = reader.read(&queue, MAX_FRAMES).unwrap();
+            assert_eq!((reader.lengths.len(), is_full), (frames, frames < 8));
+        }
+    }
+}

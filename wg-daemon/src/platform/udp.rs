@@ -1,0 +1,283 @@
+//! The UDP sockets that share the listen port.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET, SOL_UDP, c_int};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, sockopt};
+
+use wg_engine::Endpoint;
+
+/// Enough for a few milliseconds at full speed, during which a worker may be descheduled.
+const BUFFER_BYTES: c_int = 4 << 20;
+/// A random IPv4 port may be taken on IPv6.
+const RANDOM_PORT_ATTEMPTS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    pub fn of(address: SocketAddr) -> Self {
+        if address.ip().to_canonical().is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
+    }
+}
+
+/// Every socket on the listen port.
+pub struct Sockets {
+    /// Declared first, so that it is closed before `wildcards` is let go.
+    connected: Option<Connected>,
+    wildcards: Arc<Wildcards>,
+    pub port: u16,
+    pub gso: bool,
+    pub gro: bool,
+}
+
+/// For each worker, a socket of each family that takes datagrams from anywhere.
+struct Wildcards {
+    v4: Vec<UdpSocket>,
+    /// Empty on a host without IPv6.
+    v6: Vec<UdpSocket>,
+}
+
+/// A socket for one path, whose routes the kernel remembers instead of looking them up.
+struct Connected {
+    socket: UdpSocket,
+    local: IpAddr,
+    remote: SocketAddr,
+}
+
+impl Sockets {
+    /// Port 0 picks a free one.
+    pub fn bind(port: u16, mark: u32, workers: usize, offloads: bool) -> io::Result<Self> {
+        let mut attempts = if port == 0 { RANDOM_PORT_ATTEMPTS } else { 1 };
+        let mut sockets = loop {
+            attempts -= 1;
+            match Self::bind_once(port, workers) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && attempts > 0 => {}
+                result => break result?,
+            }
+        };
+        if mark != 0 {
+            sockets.set_mark(mark)?;
+        }
+        // A kernel that knows the option also knows the control message.
+        let all_take = |option, value| {
+            sockets
+                .all()
+                .all(|s| set(s, SOL_UDP, option, value).is_ok())
+        };
+        (sockets.gso, sockets.gro) = (
+            offloads && all_take(libc::UDP_SEGMENT, 0),
+            offloads && all_take(libc::UDP_GRO, 1),
+        );
+        Ok(sockets)
+    }
+
+    fn bind_once(port: u16, workers: usize) -> io::Result<Self> {
+        let v4 = bind_group((Ipv4Addr::UNSPECIFIED, port).into(), workers)?;
+        let port = v4[0].local_addr()?.port();
+        let v6 = match bind_group((Ipv6Addr::UNSPECIFIED, port).into(), workers) {
+            Err(error) if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => Vec::new(),
+            result => result?,
+        };
+        Ok(Self {
+            connected: None,
+            wildcards: Arc::new(Wildcards { v4, v6 }),
+            port,
+            gso: false,
+            gro: false,
+        })
+    }
+
+    /// The same wildcard sockets, beside a new one that is connected along `path`.
+    /// `None` if the path is not over IPv4: an IPv6 socket goes on sending from its
+    /// address once that is deleted, without an error.
+    pub fn connect(&self, path: Endpoint) -> io::Result<Option<Self>> {
+        let Some(local) = path.local.map(|local| local.ip).filter(IpAddr::is_ipv4) else {
+            return Ok(None);
+        };
+        let (remote, group) = (path.remote, self.group(Family::V4));
+
+        let socket = UdpSocket::from(open(Family::V4)?);
+        let mark = socket::getsockopt(&group[0], sockopt::Mark)?;
+        if mark != 0 {
+            set_mark(&socket, mark)?;
+        }
+        if self.gro {
+            set(&socket, SOL_UDP, libc::UDP_GRO, 1)?;
+        }
+        // A definite address keeps the socket out of the group, whose size decides
+        // which member each sender reaches.
+        let address = SockaddrStorage::from(SocketAddr::new(local, self.port));
+        // Sockets that keep the port to themselves share it for this one call.
+        let share = |shared| {
+            let lone = group.first().filter(|_| group.len() == 1);
+            let mut exclusive = lone.into_iter().chain(self.connected()).chain([&socket]);
+            exclusive.try_for_each(|socket| share_port(socket, shared))
+        };
+        let bound = share(true).and_then(|()| Ok(socket::bind(socket.as_raw_fd(), &address)?));
+        share(false)?;
+        bound?;
+        socket.connect(remote)?;
+        Ok(Some(Self {
+            connected: Some(Connected {
+                socket,
+                local,
+                remote,
+            }),
+            ..self.disconnected()
+        }))
+    }
+
+    /// The wildcard sockets alone.
+    pub fn disconnected(&self) -> Self {
+        Self {
+            connected: None,
+            wildcards: Arc::clone(&self.wildcards),
+            ..*self
+        }
+    }
+
+    /// Returns once every thread has let go of these sockets, and so the port is free.
+    pub fn close(self: Arc<Self>) {
+        let wildcards = Arc::clone(&self.wildcards);
+        drop(self);
+        drop_last(wildcards);
+    }
+
+    pub fn set_mark(&self, mark: u32) -> io::Result<()> {
+        self.all().try_for_each(|socket| set_mark(socket, mark))
+    }
+
+    pub fn get(&self, family: Family, worker: usize) -> Option<&UdpSocket> {
+        self.group(family).get(worker)
+    }
+
+    pub fn connected(&self) -> Option<&UdpSocket> {
+        Some(&self.connected.as_ref()?.socket)
+    }
+
+    /// The connected socket's local and remote address.
+    pub fn connected_path(&self) -> Option<(IpAddr, SocketAddr)> {
+        let connected = self.connected.as_ref()?;
+        Some((connected.local, connected.remote))
+    }
+
+    /// The connected socket, if it goes along `path`.
+    pub fn connected_along(&self, path: &Endpoint) -> Option<&UdpSocket> {
+        let wanted = (path.local?.ip, path.remote);
+        self.connected()
+            .filter(|_| self.connected_path() == Some(wanted))
+    }
+
+    fn group(&self, family: Family) -> &[UdpSocket] {
+        match family {
+            Family::V4 => &self.wildcards.v4,
+            Family::V6 => &self.wildcards.v6,
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &UdpSocket> {
+        let Wildcards { v4, v6 } = &*self.wildcards;
+        v4.iter().chain(v6).chain(self.connected())
+    }
+}
+
+/// Waits until every other thread has let go of `shared`, and drops it.
+pub fn drop_last<T>(shared: Arc<T>) {
+    while Arc::strong_count(&shared) > 1 {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Fails as setting `mark` on sockets made later would.
+pub fn check_mark(mark: u32) -> io::Result<()> {
+    if mark == 0 {
+        return Ok(());
+    }
+    set_mark(&open(Family::V4)?, mark)
+}
+
+fn set_mark(socket: &impl AsRawFd, mark: u32) -> io::Result<()> {
+    set(socket, SOL_SOCKET, libc::SO_MARK, mark.cast_signed())
+}
+
+fn share_port(socket: &impl AsRawFd, share: bool) -> io::Result<()> {
+    set(socket, SOL_SOCKET, libc::SO_REUSEPORT, share.into())
+}
+
+/// The first socket allows sharing only once it is bound. It thus fails on a
+/// port that is taken, even by another process that shares in the same way.
+fn bind_group(mut address: SocketAddr, count: usize) -> io::Result<Vec<UdpSocket>> {
+    let mut group = Vec::new();
+    for number in 0..count {
+        let socket = open(Family::of(address))?;
+        if number > 0 {
+            share_port(&socket, true)?;
+        }
+        socket::bind(socket.as_raw_fd(), &SockaddrStorage::from(address))?;
+        if number == 0 && count > 1 {
+            share_port(&socket, true)?;
+        }
+        let socket = UdpSocket::from(socket);
+        address.set_port(socket.local_addr()?.port());
+        group.push(socket);
+    }
+    Ok(group)
+}
+
+fn open(family: Family) -> io::Result<OwnedFd> {
+    // Don't-fragment stays clear, as in the Linux driver: a narrow path then
+    // costs speed, not the tunnel.
+    let (domain, level, options): (_, _, &[_]) = match family {
+        Family::V4 => (
+            AddressFamily::Inet,
+            IPPROTO_IP,
+            &[
+                (libc::IP_PKTINFO, 1),
+                (libc::IP_RECVTOS, 1),
+                (libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DONT),
+            ],
+        ),
+        Family::V6 => (
+            AddressFamily::Inet6,
+            IPPROTO_IPV6,
+            &[
+                (libc::IPV6_V6ONLY, 1),
+                (libc::IPV6_RECVPKTINFO, 1),
+                (libc::IPV6_RECVTCLASS, 1),
+            ],
+        ),
+    };
+    let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
+    let socket = socket::socket(domain, SockType::Datagram, flags, None)?;
+    for &(option, value) in options {
+        set(&socket, level, option, value)?;
+    }
+    for (forced, capped) in [
+        (libc::SO_RCVBUFFORCE, libc::SO_RCVBUF),
+        (libc::SO_SNDBUFFORCE, libc::SO_SNDBUF),
+    ] {
+        set(&socket, SOL_SOCKET, forced, BUFFER_BYTES)
+            .or_else(|_| set(&socket, SOL_SOCKET, capped, BUFFER_BYTES))?;
+    }
+    Ok(socket)
+}
+
+fn set(socket: &impl AsRawFd, level: c_int, option: c_int, value: c_int) -> io::Result<()> {
+    let pointer = std::ptr::from_ref(&value).cast();
+    let len = size_of::<c_int>() as libc::socklen_t;
+    // SAFETY: the kernel reads `len` bytes, which is the size of `value`.
+    super::check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, pointer, len) })
+        .map(drop)
+}
