@@ -4,10 +4,19 @@
 
 pub mod clock;
 pub mod datagram;
+pub mod dns;
 pub mod files;
+pub mod firewall;
+pub mod lock;
+pub mod namespace;
 pub mod netlink;
 pub mod process;
+pub mod programs;
+pub mod resolvconf;
 pub mod sandbox;
+pub mod signals;
+pub mod sysctl;
+pub mod systemd;
 pub mod tun;
 pub mod udp;
 
