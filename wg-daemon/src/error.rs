@@ -30,15 +30,8 @@ pub enum Error {
     System(&'static str, io::Error),
     #[error("cannot {0}: {1}{cure}", cure = permission_cure(.1))]
     Step(String, io::Error),
-    #[error("cannot read {0}: {1}{cure}", cure = permission_cure(.1))]
-    UnreadableConfig(PathBuf, io::Error),
-    #[error("{0} has {1} error(s)")]
-    InvalidConfig(PathBuf, usize),
-    #[error(
-        "{0} does not name an interface; call the file IFNAME.conf, where IFNAME has 1 to 15 \
-         letters, digits or any of _=+.-"
-    )]
-    ConfigName(PathBuf),
+    #[error(transparent)]
+    Config(#[from] crate::config::Error),
     #[error("{0} command {1} failed ({2})")]
     Hook(&'static str, u32, ExitStatus),
     #[error("{0} is already up; use reload, or down first")]
@@ -96,7 +89,7 @@ impl Error {
     }
 }
 
-fn permission_cure(error: &io::Error) -> &'static str {
+pub fn permission_cure(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::PermissionDenied if !nix::unistd::geteuid().is_root() => "; run as root",
         _ => "",

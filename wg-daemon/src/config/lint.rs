@@ -5,21 +5,25 @@ use std::collections::{BTreeMap, HashMap};
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
+use super::diagnostic::Diagnostics;
 use super::parse::Block;
-use super::problem::Problems;
-use super::{Config, LEAST_IPV6_MTU, Peer};
+use super::{Config, LEAST_IPV6_MTU, PeerConfig};
 
 /// Turns sections into the peers that `wg` would make of them.
-pub fn peers(blocks: Vec<Block>, config: &Config, problems: &mut Problems) -> Vec<Peer> {
-    let mut blocks = merge(blocks, config.private_key.as_deref(), problems);
-    let mut owners = assign_prefixes(&blocks, problems);
+pub fn peers(
+    blocks: Vec<Block>,
+    config: &Config,
+    diagnostics: &mut Diagnostics,
+) -> Vec<PeerConfig> {
+    let mut blocks = merge(blocks, config.private_key.as_deref(), diagnostics);
+    let mut owners = assign_prefixes(&blocks, diagnostics);
     let no_key = PresharedKey::from_bytes(&[0; 32]);
     let peers = blocks.drain(..).enumerate().map(|(index, (key, block))| {
         let mut allowed_ips: Vec<_> = block.allowed_ips.iter().map(|(net, _)| *net).collect();
         allowed_ips.retain(|net| {
             owners.get(net).is_some_and(|owner| owner.0 == index) && owners.remove(net).is_some()
         });
-        Peer {
+        PeerConfig {
             key,
             name: block.name.unwrap_or_default(),
             preshared_key: block.preshared_key.filter(|key| **key != no_key),
@@ -34,7 +38,7 @@ pub fn peers(blocks: Vec<Block>, config: &Config, problems: &mut Problems) -> Ve
 fn merge(
     blocks: Vec<Block>,
     private_key: Option<&PrivateKey>,
-    problems: &mut Problems,
+    diagnostics: &mut Diagnostics,
 ) -> Vec<(PublicKey, Block)> {
     let own_key = private_key.map(PrivateKey::public_key);
     let mut merged: Vec<(PublicKey, Block)> = Vec::new();
@@ -45,11 +49,11 @@ fn merge(
         };
         if private_key == Some(&PrivateKey::from_bytes(key.as_bytes())) {
             let cause = "PublicKey: this is our own private key; put the peer's public key here";
-            problems.error(line, cause);
+            diagnostics.error(line, cause);
         } else if own_key == Some(key) {
             let cause = "this is our own public key, so the peer is ignored; put the other \
                          side's public key here";
-            problems.warn(line, cause);
+            diagnostics.warn(line, cause);
         } else if let Some(&position) = positions.get(&key) {
             let (_, first): &mut (_, Block) = &mut merged[position];
             let cause = format!(
@@ -57,7 +61,7 @@ fn merge(
                  AllowedIPs count",
                 first.line
             );
-            problems.warn(line, cause);
+            diagnostics.warn(line, cause);
             first.name = block.name.or(first.name.take());
             first.preshared_key = block.preshared_key.or(first.preshared_key.take());
             first.endpoint = block.endpoint.or(first.endpoint.take());
@@ -74,7 +78,7 @@ fn merge(
 /// Gives each prefix its peer and its line, and warns of overlaps between peers.
 fn assign_prefixes(
     blocks: &[(PublicKey, Block)],
-    problems: &mut Problems,
+    diagnostics: &mut Diagnostics,
 ) -> BTreeMap<IpNet, (usize, usize)> {
     let mut claims = Vec::new();
     for (peer, (_, block)) in blocks.iter().enumerate() {
@@ -95,7 +99,7 @@ fn assign_prefixes(
                 "AllowedIPs overlap: the peer on line {earlier} has {net} too, and loses it to \
                  this one"
             );
-            problems.warn(line, cause);
+            diagnostics.warn(line, cause);
         }
     }
     // In sorted order, a prefix follows all that contain it.
@@ -109,16 +113,21 @@ fn assign_prefixes(
                 "AllowedIPs overlap: {net} lies within another peer's {outer} on line \
                  {other_line}; the narrower one wins"
             );
-            problems.warn(line, cause);
+            diagnostics.warn(line, cause);
         }
         enclosing.push((net, peer, line));
     }
     owners
 }
 
-pub fn interface(config: &Config, key_line: Option<usize>, mode: u32, problems: &mut Problems) {
+pub fn interface(
+    config: &Config,
+    key_line: Option<usize>,
+    mode: u32,
+    diagnostics: &mut Diagnostics,
+) {
     if key_line.is_none() {
-        problems.warn(
+        diagnostics.warn(
             0,
             "there is no PrivateKey, so nothing flows until one is set",
         );
@@ -129,17 +138,17 @@ pub fn interface(config: &Config, key_line: Option<usize>, mode: u32, problems: 
             "the file holds a key and is readable by others (mode {:04o}); run chmod 600 on it",
             mode & 0o7777
         );
-        problems.warn(key_line.unwrap_or(0), cause);
+        diagnostics.warn(key_line.unwrap_or(0), cause);
     }
     if config.dns.servers.is_empty() && !config.dns.search.is_empty() {
-        problems.warn(0, "DNS has search domains but no server, and is ignored");
+        diagnostics.warn(0, "DNS has search domains but no server, and is ignored");
     }
 }
 
 /// Linux takes IPv6 off a link whose MTU is too small for it.
-pub fn mtu(config: &Config, line: Option<usize>, problems: &mut Problems) {
+pub fn mtu(config: &Config, line: Option<usize>, diagnostics: &mut Diagnostics) {
     let has_ipv6 = config.addresses.iter().any(|net| net.addr().is_ipv6());
     if let (Some(line), Some(..LEAST_IPV6_MTU), true) = (line, config.mtu, has_ipv6) {
-        problems.error(line, "MTU: an IPv6 Address needs at least 1280");
+        diagnostics.error(line, "MTU: an IPv6 Address needs at least 1280");
     }
 }

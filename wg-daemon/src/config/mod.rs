@@ -1,8 +1,9 @@
 //! Configuration files in wg-quick's format. Every command reads them here.
 
+mod diagnostic;
+mod error;
 mod lint;
 mod parse;
-mod problem;
 mod tables;
 mod text;
 mod values;
@@ -22,15 +23,17 @@ use serde::{Deserialize, Serialize};
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
-use crate::error::Error;
-use problem::Problems;
+use diagnostic::Diagnostics;
 
+pub use error::Error;
 pub use values::{endpoint as parse_endpoint, printable, show_key};
 pub use write::{rehearse_save, save};
 
 const DIRECTORY: &str = "/etc/wireguard";
 /// Room for about 100,000 peers.
 const MAX_FILE_LEN: u64 = 16 << 20;
+/// The limit of the kernel.
+const MAX_INTERFACE_NAME_LEN: usize = 15;
 pub const LEAST_IPV6_MTU: u32 = 1280;
 
 #[derive(Debug, Default, PartialEq)]
@@ -45,11 +48,11 @@ pub struct Config {
     pub table: Table,
     pub hooks: Hooks,
     pub save: bool,
-    pub peers: Vec<Peer>,
+    pub peers: Vec<PeerConfig>,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Peer {
+pub struct PeerConfig {
     pub key: PublicKey,
     /// Empty for none.
     pub name: String,
@@ -92,30 +95,30 @@ pub struct Hooks {
 impl Config {
     /// Reads a file, and prints what is wrong or doubtful in it.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let (config, problems) = Self::read(path)?;
-        problems.print(path);
-        problems.verdict(path).map(|()| config)
+        let (config, diagnostics) = Self::read(path)?;
+        diagnostics.print(path);
+        diagnostics.verdict(path).map(|()| config)
     }
 
     /// For a file whose warnings have been shown before.
     pub fn load_quietly(path: &Path) -> Result<Self, Error> {
-        let (config, problems) = Self::read(path)?;
-        problems.verdict(path).map(|()| config)
+        let (config, diagnostics) = Self::read(path)?;
+        diagnostics.verdict(path).map(|()| config)
     }
 
-    fn read(path: &Path) -> Result<(Self, Problems), Error> {
-        let unreadable = |error| Error::UnreadableConfig(path.into(), error);
+    fn read(path: &Path) -> Result<(Self, Diagnostics), Error> {
+        let unreadable = |error| Error::Unreadable(path.into(), error);
         let (bytes, mode) = read_bounded(path).map_err(unreadable)?;
         Ok(parse::parse(&bytes, mode))
     }
 
     /// Whether all traffic of some family goes through the tunnel by policy rules.
     pub fn is_full_tunnel(&self) -> bool {
-        self.table == Table::Auto && self.peers.iter().any(Peer::takes_everything)
+        self.table == Table::Auto && self.peers.iter().any(PeerConfig::takes_everything)
     }
 }
 
-impl Peer {
+impl PeerConfig {
     pub fn takes_everything(&self) -> bool {
         self.allowed_ips.iter().any(|net| net.prefix_len() == 0)
     }
@@ -165,13 +168,13 @@ pub fn interface_of(path: &Path) -> Result<&str, Error> {
     let name = path.file_name().and_then(|name| name.to_str());
     name.and_then(|name| name.strip_suffix(".conf"))
         .filter(|name| is_interface_name(name))
-        .ok_or_else(|| Error::ConfigName(path.into()))
+        .ok_or_else(|| Error::FileName(path.into()))
 }
 
 /// Narrower than the kernel's rule, since the name goes into hooks and firewall rules.
 fn is_interface_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_=+.-".contains(c);
-    (1..libc::IFNAMSIZ).contains(&name.len())
+    (1..=MAX_INTERFACE_NAME_LEN).contains(&name.len())
         && name.chars().all(is_plain)
         && !matches!(name, "." | "..")
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
-use super::problem::Problems;
+use super::diagnostic::Diagnostics;
 use super::text::{self, Line, is_blank, squeeze};
 use super::{Config, Endpoint, lint, values};
 
@@ -58,7 +58,7 @@ enum Section {
 #[derive(Default)]
 struct Parser {
     config: Config,
-    problems: Problems,
+    diagnostics: Diagnostics,
     section: Section,
     block: Block,
     blocks: Vec<Block>,
@@ -74,23 +74,23 @@ struct Parser {
 }
 
 /// `mode` is the file's permissions.
-pub fn parse(bytes: &[u8], mode: u32) -> (Config, Problems) {
+pub fn parse(bytes: &[u8], mode: u32) -> (Config, Diagnostics) {
     let mut parser = Parser::default();
     text::for_each_line(bytes, |line| parser.read_line(&line));
     parser.settle_heading();
     parser.close_section();
-    let (mut config, mut problems) = (parser.config, parser.problems);
+    let (mut config, mut diagnostics) = (parser.config, parser.diagnostics);
     if parser.section == Section::None {
         // A failed export leaves such a file, and a reload of it would remove every peer.
-        problems.error(0, "the file has no [Interface] or [Peer] section");
-        return (config, problems);
+        diagnostics.error(0, "the file has no [Interface] or [Peer] section");
+        return (config, diagnostics);
     }
     let key_line = parser.seen.get("PrivateKey").copied();
-    config.peers = lint::peers(parser.blocks, &config, &mut problems);
-    lint::interface(&config, key_line, mode, &mut problems);
-    lint::mtu(&config, parser.seen.get("MTU").copied(), &mut problems);
-    problems.listed.sort_by_key(|problem| problem.line);
-    (config, problems)
+    config.peers = lint::peers(parser.blocks, &config, &mut diagnostics);
+    lint::interface(&config, key_line, mode, &mut diagnostics);
+    lint::mtu(&config, parser.seen.get("MTU").copied(), &mut diagnostics);
+    diagnostics.listed.sort_by_key(|diagnostic| diagnostic.line);
+    (config, diagnostics)
 }
 
 impl Parser {
@@ -154,7 +154,7 @@ impl Parser {
         let block = std::mem::take(&mut self.block);
         if self.section == Section::Peer {
             if !self.seen.contains_key("PublicKey") {
-                self.problems
+                self.diagnostics
                     .error(block.line, "this peer has no PublicKey");
             }
             self.seen.retain(|key, _| !PEER_KEYS.contains(key));
@@ -285,11 +285,11 @@ impl Parser {
     }
 
     fn error(&mut self, cause: impl Into<String>) {
-        self.problems.error(self.line, cause);
+        self.diagnostics.error(self.line, cause);
     }
 
     fn warn(&mut self, cause: String) {
-        self.problems.warn(self.line, cause);
+        self.diagnostics.warn(self.line, cause);
     }
 }
 

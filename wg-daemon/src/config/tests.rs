@@ -39,7 +39,7 @@ Endpoint = [2001:db8::1]:51820
 
 fn read(text: impl AsRef<[u8]>) -> (Config, Vec<String>) {
     let (config, problems) = parse::parse(text.as_ref(), 0o600);
-    let describe = |problem: &problem::Problem| {
+    let describe = |problem: &diagnostic::Diagnostic| {
         let severity = if problem.is_error { "error" } else { "warning" };
         format!("{} {severity}: {}", problem.line, problem.cause)
     };
@@ -212,7 +212,7 @@ fn classic_mistakes_draw_a_warning() {
 #[test]
 fn a_prefix_given_twice_goes_to_the_later_peer() {
     let (config, _) = read(clean() + "AllowedIPs = 10.0.0.2");
-    let nets = |peer: &Peer| format!("{:?}", peer.allowed_ips);
+    let nets = |peer: &PeerConfig| format!("{:?}", peer.allowed_ips);
     assert_eq!(nets(&config.peers[0]), "[fd00::2/128]");
     assert_eq!(nets(&config.peers[1]), "[10.0.0.2/32]");
 }

@@ -1,9 +1,11 @@
 //! From bytes, however an editor saved them, to lines of text.
+//!
+//! Every buffer is allocated at its final size and erased on drop, since a buffer that
+//! grew would leave keys behind.
 
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use zeroize::Zeroizing;
 
-/// Windows-1252 from 0x80 to 0x9f. Elsewhere it agrees with Unicode.
-const WINDOWS_1252: &str = "€\u{fffd}‚ƒ„…†‡ˆ‰Š‹Œ\u{fffd}Ž\u{fffd}\u{fffd}‘’“”•–—˜™š›œ\u{fffd}žŸ";
 /// Some DOS tools end a file with it.
 const END_OF_FILE: &[u8] = b"\x1a";
 
@@ -27,35 +29,41 @@ pub fn for_each_line(bytes: &[u8], mut visit: impl FnMut(Line)) {
         }
         for line in line.split(|byte| *byte == b'\r') {
             number += 1;
-            visit(decode(number, line));
+            visit(decode_line(number, line));
         }
     }
 }
 
+/// encoding_rs knows UTF-16 only by its byte order mark, but stored files that lack one
+/// must keep working. Their first character is ASCII, which tells the order.
 fn from_utf16(bytes: &[u8]) -> Option<Zeroizing<String>> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => u16::from_be_bytes,
+    let encoding = match bytes {
+        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => UTF_16BE,
         _ => return None,
     };
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = Zeroizing::new(String::with_capacity(2 * bytes.len()));
-    let characters = char::decode_utf16(pairs.iter().map(|pair| unit(*pair)));
-    text.extend(characters.map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
-    // Half a character: the file was cut short, or appended to in another encoding.
-    text.extend(odd.iter().map(|_| '\0'));
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let room = decoder.max_utf8_buffer_length(bytes.len())? + 1;
+    let mut text = Zeroizing::new(String::with_capacity(room));
+    // With that much room, one call takes all the input.
+    let _ = decoder.decode_to_string(bytes, &mut text, true);
+    // Half a character means that the file was cut short. The parser refuses the NUL.
+    if bytes.len() % 2 == 1 {
+        text.push('\0');
+    }
     Some(text)
 }
 
-fn decode(number: usize, bytes: &[u8]) -> Line {
+/// Only the stray bytes are read as Windows-1252, so a UTF-8 hook keeps its meaning in a
+/// file to which another editor has added a comment.
+fn decode_line(number: usize, bytes: &[u8]) -> Line {
     let mut text = Zeroizing::new(String::with_capacity(3 * bytes.len()));
     let mut guessed_from = None;
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
-        for &byte in chunk.invalid() {
+        if !chunk.invalid().is_empty() {
             guessed_from.get_or_insert(text.len());
-            let special = WINDOWS_1252.chars().nth(usize::from(byte & 0x7f));
-            text.push(special.unwrap_or(byte.into()));
+            text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
         }
     }
     Line {

@@ -9,7 +9,7 @@ use base64ct::{Base64, Encoding};
 use ipnet::IpNet;
 use zeroize::Zeroizing;
 
-use super::problem::quote;
+use super::diagnostic::quote;
 use super::text::{is_blank, squeeze};
 use super::{Dns, Endpoint, Table, tables, unzoned};
 

@@ -11,7 +11,7 @@ use super::endpoints::Known;
 use super::lock::Lock;
 use super::record::Record;
 use super::{Target, hooks, reload, warn_of};
-use crate::config::{self, Config, Endpoint, Peer};
+use crate::config::{self, Config, Endpoint, PeerConfig as Peer};
 use crate::error::Error;
 use crate::manager::host::Host;
 use crate::platform::clock;
@@ -57,8 +57,9 @@ pub fn lower(target: &Target, mut record: Record, unsaved: Unsaved) -> Result<()
     if record.save_config && unsaved == Unsaved::Stop && Client::find(name)?.is_some() {
         // PreDown may open a firewall, so it must not run for an interface that stays.
         let unwritable = Error::step(format!("write {}", target.path.display()));
-        let rehearsed =
-            config.and_then(|_| config::rehearse_save(&target.path).map_err(unwritable));
+        let rehearsed = config
+            .map_err(Error::from)
+            .and_then(|_| config::rehearse_save(&target.path).map_err(unwritable));
         rehearsed.map_err(|error| Error::Unsaved(error.into()))?;
     }
     let mut outcome = hooks::run_down("PreDown", &record.pre_down, name);
@@ -127,7 +128,7 @@ pub fn save(target: &Target, record: &Record, unsaved: Unsaved) -> Result<(), Er
     };
     let saved = match Config::load_quietly(&target.path) {
         Ok(config) if config.save => write(&config, &target.path),
-        loaded => loaded.map(drop),
+        loaded => loaded.map(drop).map_err(Error::from),
     };
     if saved.is_err() && unsaved == Unsaved::GoOn {
         let now = clock::now().unix.as_secs();

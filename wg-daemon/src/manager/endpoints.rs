@@ -11,7 +11,7 @@ use wg_glue::PublicKey;
 use super::bypass::Bypass;
 use super::record::{Record, runtime_path};
 use super::resolver::{Name, Resolver};
-use crate::config::{Config, Endpoint, Peer, show_key};
+use crate::config::{Config, Endpoint, PeerConfig as Peer, show_key};
 use crate::platform::clock;
 use crate::uapi::client::Report;
 use wg_engine::limits::REJECT_AFTER_TIME;

@@ -24,11 +24,11 @@ const FORMAT: u32 = 1;
 #[derive(Serialize)]
 struct Status {
     format: u32,
-    interfaces: Vec<Interface>,
+    interfaces: Vec<InterfaceStatus>,
 }
 
 #[derive(Serialize)]
-struct Interface {
+struct InterfaceStatus {
     name: String,
     version: String,
     public_key: Option<String>,
@@ -41,11 +41,11 @@ struct Interface {
     handshakes: u64,
     drops: BTreeMap<String, u64>,
     problems: Vec<Problem>,
-    peers: Vec<Peer>,
+    peers: Vec<PeerStatus>,
 }
 
 #[derive(Serialize)]
-struct Peer {
+struct PeerStatus {
     public_key: String,
     name: Option<String>,
     endpoint: Option<SocketAddr>,
@@ -104,19 +104,19 @@ fn socket_names() -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-fn inspect(name: &str, now: u64) -> Result<Interface, Error> {
+fn inspect(name: &str, now: u64) -> Result<InterfaceStatus, Error> {
     let report = Client::connect(name)?.statistics()?;
     // The record only adds detail, so status works without it.
     let record = Record::load(name).ok().flatten();
     Ok(describe(name, report, record.as_ref(), now))
 }
 
-fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> Interface {
+fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> InterfaceStatus {
     let problems = advice::of_strangers(&report, now);
     let peers = report.peers.into_iter().map(|peer| {
         let filed = record.and_then(|record| record.peer(&peer.key));
         let configured_endpoint = filed.and_then(|filed| filed.endpoint.clone());
-        Peer {
+        PeerStatus {
             problems: advice::of_peer(&peer, configured_endpoint.as_deref()),
             public_key: show_key(peer.key.as_bytes()),
             name: given(peer.name),
@@ -129,7 +129,7 @@ fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> In
             tx_bytes: peer.tx_bytes,
         }
     });
-    Interface {
+    InterfaceStatus {
         name: name.into(),
         version: report.version,
         public_key: report.public_key.map(|key| show_key(key.as_bytes())),

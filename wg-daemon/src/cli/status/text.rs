@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{Interface, Peer, Problem, Status};
+use super::{InterfaceStatus, PeerStatus, Problem, Status};
 use crate::config::printable;
 
 pub fn write(out: &mut dyn Write, status: &Status, now: u64) -> io::Result<()> {
@@ -20,7 +20,7 @@ pub fn write(out: &mut dyn Write, status: &Status, now: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn write_interface(out: &mut dyn Write, interface: &Interface) -> io::Result<()> {
+fn write_interface(out: &mut dyn Write, interface: &InterfaceStatus) -> io::Result<()> {
     writeln!(out, "interface: {}", printable(&interface.name))?;
     let no_key = "none, so nothing can flow; set a PrivateKey";
     let key = interface.public_key.as_deref().unwrap_or(no_key);
@@ -39,7 +39,7 @@ fn write_interface(out: &mut dyn Write, interface: &Interface) -> io::Result<()>
     write_problems(out, &interface.problems)
 }
 
-fn write_peer(out: &mut dyn Write, peer: &Peer, now: u64) -> io::Result<()> {
+fn write_peer(out: &mut dyn Write, peer: &PeerStatus, now: u64) -> io::Result<()> {
     writeln!(out, "\npeer: {}", peer.public_key)?;
     field(out, "name", peer.name.as_deref().map(printable))?;
     let endpoint = peer.endpoint.map_or("none".into(), |e| e.to_string());

@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::path::Path;
 
-use crate::error::Error;
+use super::Error;
 
 /// Of each severity. A file with more is not a configuration at all.
 const MAX_LISTED: usize = 1000;
 
 #[derive(Debug)]
-pub struct Problem {
+pub struct Diagnostic {
     /// Zero for the file as a whole.
     pub line: usize,
     pub is_error: bool,
@@ -17,13 +17,13 @@ pub struct Problem {
 }
 
 #[derive(Debug, Default)]
-pub struct Problems {
-    pub listed: Vec<Problem>,
+pub struct Diagnostics {
+    pub listed: Vec<Diagnostic>,
     errors: usize,
     warnings: usize,
 }
 
-impl Problems {
+impl Diagnostics {
     pub fn error(&mut self, line: usize, cause: impl Into<String>) {
         self.errors += 1;
         self.list(self.errors, line, true, cause.into());
@@ -36,7 +36,7 @@ impl Problems {
 
     fn list(&mut self, count: usize, line: usize, is_error: bool, cause: String) {
         if count <= MAX_LISTED {
-            self.listed.push(Problem {
+            self.listed.push(Diagnostic {
                 line,
                 is_error,
                 cause,
@@ -47,18 +47,22 @@ impl Problems {
     pub fn verdict(&self, path: &Path) -> Result<(), Error> {
         match self.errors {
             0 => Ok(()),
-            errors => Err(Error::InvalidConfig(path.into(), errors)),
+            errors => Err(Error::Invalid(path.into(), errors)),
         }
     }
 
     pub fn print(&self, path: &Path) {
         let path = path.display();
         let mut text = String::new();
-        for problem in &self.listed {
-            let severity = if problem.is_error { "error" } else { "warning" };
-            text += &match problem.line {
-                0 => format!("{path}: {severity}: {}\n", problem.cause),
-                line => format!("{path}:{line}: {severity}: {}\n", problem.cause),
+        for diagnostic in &self.listed {
+            let severity = if diagnostic.is_error {
+                "error"
+            } else {
+                "warning"
+            };
+            text += &match diagnostic.line {
+                0 => format!("{path}: {severity}: {}\n", diagnostic.cause),
+                line => format!("{path}:{line}: {severity}: {}\n", diagnostic.cause),
             };
         }
         let unlisted = self.errors + self.warnings - self.listed.len();
