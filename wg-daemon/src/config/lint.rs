@@ -1,13 +1,27 @@
 //! Mistakes that show only in the file as a whole.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
 use super::diagnostic::Diagnostics;
 use super::parse::Block;
-use super::{Config, LEAST_IPV6_MTU, PeerConfig};
+use super::{Config, Endpoint, LEAST_IPV6_MTU, PeerConfig, Table, show_key};
+
+/// An IPv4 packet's 65,535 bytes, less the headers of IP, UDP and WireGuard.
+const GREATEST_USABLE_MTU: u32 = 65_535 - 20 - 8 - 32;
+/// Programs that hooks often call, and that cannot give an interface its key.
+const NETWORK_TOOLS: [&str; 8] = [
+    "ip",
+    "iptables",
+    "ip6tables",
+    "nft",
+    "sysctl",
+    "resolvectl",
+    "ufw",
+    "firewall-cmd",
+];
 
 /// Turns sections into the peers that `wg` would make of them.
 pub fn peers(
@@ -126,7 +140,8 @@ pub fn interface(
     mode: u32,
     diagnostics: &mut Diagnostics,
 ) {
-    if key_line.is_none() {
+    let mut up_hooks = config.hooks.pre_up.iter().chain(&config.hooks.post_up);
+    if key_line.is_none() && !up_hooks.any(|hook| may_set_key(hook)) {
         diagnostics.warn(
             0,
             "there is no PrivateKey, so nothing flows until one is set",
@@ -145,10 +160,71 @@ pub fn interface(
     }
 }
 
-/// Linux takes IPv6 off a link whose MTU is too small for it.
+/// Any script might, so only a hook that is known to do something else is ruled out.
+fn may_set_key(hook: &str) -> bool {
+    let commands = hook.split([';', '&', '|']);
+    let mut programs = commands.filter_map(|command| command.split_whitespace().next());
+    programs.any(|program| !NETWORK_TOOLS.contains(&program.rsplit('/').next().unwrap_or(program)))
+}
+
+/// Warns of an endpoint that the file's own routes lead back into the tunnel. A `/0` is
+/// safe, because its rules let the tunnel's own datagrams past.
+pub fn routing_loops(config: &Config, diagnostics: &mut Diagnostics) {
+    // With a table of its own or a hook that routes, the file has probably seen to it.
+    let mut hooks = config.hooks.pre_up.iter().chain(&config.hooks.post_up);
+    let is_routing = |word| matches!(word, "route" | "rule" | "ro" | "ru" | "r");
+    if config.table != Table::Auto || hooks.any(|hook| hook.split_whitespace().any(is_routing)) {
+        return;
+    }
+    let prefixes = config.peers.iter().flat_map(|peer| &peer.allowed_ips);
+    let routes: HashSet<_> = prefixes.filter(|net| net.prefix_len() > 0).collect();
+    let lengths: BTreeSet<_> = routes.iter().map(|net| net.prefix_len()).collect();
+    for peer in &config.peers {
+        let Some(Endpoint::Address(endpoint)) = peer.endpoint else {
+            continue;
+        };
+        let narrowest_first = lengths.iter().rev();
+        let mut around = narrowest_first.filter_map(|len| IpNet::new(endpoint.ip(), *len).ok());
+        if let Some(route) = around.find_map(|net| routes.get(&net.trunc())) {
+            let key = show_key(peer.key.as_bytes());
+            let cause = format!(
+                "the endpoint {endpoint} of peer {key} lies inside the AllowedIPs {route}, so \
+                 unless the host has a narrower route to it, the tunnel is routed into itself; \
+                 leave that address out of AllowedIPs, or use a /0"
+            );
+            diagnostics.warn(0, cause);
+        }
+    }
+}
+
 pub fn mtu(config: &Config, line: Option<usize>, diagnostics: &mut Diagnostics) {
-    let has_ipv6 = config.addresses.iter().any(|net| net.addr().is_ipv6());
-    if let (Some(line), Some(..LEAST_IPV6_MTU), true) = (line, config.mtu, has_ipv6) {
-        diagnostics.error(line, "MTU: an IPv6 Address needs at least 1280");
+    let (Some(line), Some(mtu)) = (line, config.mtu) else {
+        return;
+    };
+    let is_ipv6 = |net: &IpNet| net.addr().is_ipv6();
+    let mut routes = config.peers.iter().flat_map(|peer| &peer.allowed_ips);
+    let ipv6_user = match config.addresses.iter().any(is_ipv6) {
+        true => Some("an IPv6 Address"),
+        false => (config.table != Table::Off && routes.any(is_ipv6))
+            .then_some("a route for IPv6 AllowedIPs"),
+    };
+    let least = ipv6_user.map_or(68, |_| LEAST_IPV6_MTU);
+    let usable = format!("use {least} to {GREATEST_USABLE_MTU}");
+    match ipv6_user {
+        // Linux takes IPv6 off a link whose MTU is too small for it.
+        Some(user) if mtu < least => {
+            diagnostics.error(
+                line,
+                format!("MTU: {user} needs at least {least}; {usable}"),
+            );
+        }
+        _ if mtu > GREATEST_USABLE_MTU => {
+            let cause = format!(
+                "MTU: a packet of {mtu} bytes fits in no UDP datagram, so transfers will stall; \
+                 {usable}"
+            );
+            diagnostics.warn(line, cause);
+        }
+        _ => {}
     }
 }

@@ -30,8 +30,11 @@ pub use values::{endpoint as parse_endpoint, printable, show_key};
 pub use write::{rehearse_save, save};
 
 const DIRECTORY: &str = "/etc/wireguard";
-/// Room for about 100,000 peers.
-const MAX_FILE_LEN: u64 = 16 << 20;
+/// Room for as many peers and prefixes as an interface can hold, so that whatever is
+/// saved can be read again.
+const MAX_FILE_LEN: u64 = 2 << 30;
+/// A pipe does not tell its length, so this much is set aside for one.
+const MAX_PIPE_LEN: u64 = 16 << 20;
 /// The limit of the kernel.
 const MAX_INTERFACE_NAME_LEN: usize = 15;
 pub const LEAST_IPV6_MTU: u32 = 1280;
@@ -71,7 +74,7 @@ pub enum Endpoint {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dns {
-    /// Addresses, some with a zone.
+    /// Addresses, some with a zone. A dubious file may add other words, such as a URL.
     pub servers: Vec<String>,
     pub search: Vec<String>,
 }
@@ -124,6 +127,15 @@ impl PeerConfig {
     }
 }
 
+impl Endpoint {
+    fn port(&self) -> u16 {
+        match self {
+            Self::Address(address) => address.port(),
+            Self::Name(_, port) => *port,
+        }
+    }
+}
+
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -137,14 +149,21 @@ impl std::fmt::Display for Endpoint {
 fn read_bounded(path: &Path) -> io::Result<(Zeroizing<Vec<u8>>, u32)> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
-    // A buffer that grew would leave keys behind. A pipe does not tell its length.
-    let (len, mode) = match metadata.is_file() {
-        true => (metadata.len().min(MAX_FILE_LEN), metadata.mode()),
-        false => (MAX_FILE_LEN, 0),
+    let (len, mode, excess) = match metadata.is_file() {
+        true if metadata.len() > MAX_FILE_LEN => {
+            return Err(io::Error::other("it is larger than the limit of 2 GiB"));
+        }
+        true => (metadata.len(), metadata.mode(), "it grew while it was read"),
+        false => (
+            MAX_PIPE_LEN,
+            0,
+            "it is larger than a pipe's limit of 16 MiB",
+        ),
     };
+    // A buffer that grew would leave keys behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(len as usize + 1));
-    if file.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_LEN {
-        return Err(io::Error::other("it is larger than the limit of 16 MiB"));
+    if file.take(len + 1).read_to_end(&mut bytes)? as u64 > len {
+        return Err(io::Error::other(excess));
     }
     Ok((bytes, mode))
 }

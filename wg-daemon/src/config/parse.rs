@@ -1,12 +1,13 @@
 //! Sections and keys. A fault never stops the reading, so that one run finds all.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
 use super::diagnostic::Diagnostics;
 use super::text::{self, Line, is_blank, squeeze};
+use super::values::Doubt;
 use super::{Config, Endpoint, lint, values};
 
 const INTERFACE_KEYS: [&str; 14] = [
@@ -64,6 +65,11 @@ struct Parser {
     blocks: Vec<Block>,
     /// The line of each single-valued key of the interface and of this peer.
     seen: HashMap<&'static str, usize>,
+    /// The interface's addresses so far, to find a repeated one quickly.
+    addresses: HashSet<IpNet>,
+    /// For each prefix that this peer has, its first place in the block's list. Earlier
+    /// places were taken back, and are swept out when the section closes.
+    prefixes: HashMap<IpNet, usize>,
     /// A name that goes to the next peer if its header follows directly.
     heading: Option<String>,
     /// No key has come since the last blank line.
@@ -88,6 +94,7 @@ pub fn parse(bytes: &[u8], mode: u32) -> (Config, Diagnostics) {
     let key_line = parser.seen.get("PrivateKey").copied();
     config.peers = lint::peers(parser.blocks, &config, &mut diagnostics);
     lint::interface(&config, key_line, mode, &mut diagnostics);
+    lint::routing_loops(&config, &mut diagnostics);
     lint::mtu(&config, parser.seen.get("MTU").copied(), &mut diagnostics);
     diagnostics.listed.sort_by_key(|diagnostic| diagnostic.line);
     (config, diagnostics)
@@ -151,7 +158,12 @@ impl Parser {
     }
 
     fn close_section(&mut self) {
-        let block = std::mem::take(&mut self.block);
+        let mut block = std::mem::take(&mut self.block);
+        let (prefixes, mut places) = (std::mem::take(&mut self.prefixes), 0..);
+        block.allowed_ips.retain(|(net, _)| {
+            let place = places.next();
+            prefixes.get(net).is_some_and(|first| Some(*first) <= place)
+        });
         if self.section == Section::Peer {
             if !self.seen.contains_key("PublicKey") {
                 self.diagnostics
@@ -195,11 +207,11 @@ impl Parser {
             "PreDown" => hooks.pre_down.extend(command(line)?),
             "PostDown" => hooks.post_down.extend(command(line)?),
             "Address" => self.for_items(key, value, |parser, item| {
-                let address = values::prefix(item)?;
-                if !parser.config.addresses.contains(&address) {
+                let (address, doubt) = values::address(item)?;
+                if parser.addresses.insert(address) {
                     parser.config.addresses.push(address);
                 }
-                Ok(())
+                Ok(doubt)
             }),
             "DNS" => self.for_items(key, value, |parser, item| {
                 values::add_dns(&mut parser.config.dns, item)
@@ -219,15 +231,17 @@ impl Parser {
         self.for_items(key, value, |parser, item| {
             let written = values::prefix(item.strip_prefix(['+', '-']).unwrap_or(item))?;
             let net = written.trunc();
-            if net != written {
-                parser.warn(format!("{key}: {written} has host bits, and means {net}"));
-            }
-            if item.starts_with('-') {
-                parser.block.allowed_ips.retain(|(other, _)| *other != net);
-            } else {
+            if !item.starts_with('-') {
+                let place = parser.block.allowed_ips.len();
+                parser.prefixes.entry(net).or_insert(place);
                 parser.block.allowed_ips.push((net, parser.line));
+            } else if parser.prefixes.remove(&net).is_none() {
+                return Ok(Some(format!(
+                    "-{net} excludes nothing, since a minus only takes back that very prefix; \
+                     to keep a range outside a full tunnel, use `up --exclude {net}`"
+                )));
             }
-            Ok(())
+            Ok((net != written).then(|| format!("{written} has host bits, and means {net}")))
         });
         Ok(())
     }
@@ -243,6 +257,7 @@ impl Parser {
             None => {}
         }
         let (config, block) = (&mut self.config, &mut self.block);
+        let mut doubt = None;
         match key {
             "Table" => config.table = values::table(value)?,
             "MTU" if value.is_empty() => config.mtu = None,
@@ -253,10 +268,11 @@ impl Parser {
             "SaveConfig" => config.save = values::boolean(value)?,
             "PrivateKey" => {
                 let key = values::key(value)?;
-                if key.iter().fold(0, |any, byte| any | byte) == 0 {
-                    return Err("a key of zeros is no key; make one with `wg genkey`".into());
-                }
-                config.private_key = Some(Box::new(PrivateKey::from_bytes(&key)));
+                let is_key = key.iter().fold(0, |any, byte| any | byte) != 0;
+                config.private_key = is_key.then(|| Box::new(PrivateKey::from_bytes(&key)));
+                doubt = (!is_key).then(|| {
+                    "zeros are read as no key, so nothing flows unless a hook sets one".into()
+                });
             }
             "PublicKey" => {
                 block.key = Some((PublicKey::from_bytes(*values::key(value)?), self.line));
@@ -265,9 +281,10 @@ impl Parser {
                 let key = values::key(value)?;
                 block.preshared_key = Some(Box::new(PresharedKey::from_bytes(&key)));
             }
-            "Endpoint" => block.endpoint = Some(values::endpoint(value)?),
+            "Endpoint" => (block.endpoint, doubt) = values::optional_endpoint(value)?,
             _ => block.keepalive_seconds = Some(values::keepalive(value)?),
         }
+        self.report(key, Ok(doubt));
         Ok(())
     }
 
@@ -275,12 +292,19 @@ impl Parser {
         &mut self,
         key: &str,
         list: &str,
-        take: impl Fn(&mut Self, &str) -> Result<(), String>,
+        take: impl Fn(&mut Self, &str) -> Result<Doubt, String>,
     ) {
         for item in values::items(list) {
-            if let Err(cause) = take(self, &item) {
-                self.error(format!("{key}: {cause}"));
-            }
+            let outcome = take(self, &item);
+            self.report(key, outcome);
+        }
+    }
+
+    fn report(&mut self, key: &str, outcome: Result<Doubt, String>) {
+        match outcome {
+            Ok(None) => {}
+            Ok(Some(doubt)) => self.warn(format!("{key}: {doubt}")),
+            Err(cause) => self.error(format!("{key}: {cause}")),
         }
     }
 

@@ -141,9 +141,13 @@ fn what_is_wrong_is_refused_with_line_and_cause() {
         ("PublicKey", "#", "14 error: this peer has no PublicKey"),
         ("25\n\n[Peer]", "25\n\n", "is a [Peer] line missing?"),
         ("example:51820", "example", "has no port"),
-        ("example:51820", "example:0", "from 1 to 65535"),
+        ("example:51820", "example:70000", "from 0 to 65535"),
+        (PRIVATE, &format!("\"{PRIVATE}\""), "without quotes"),
+        (FIRST, &format!("“{FIRST}”"), "without quotes"),
+        ("10.0.0.1/24", "10.0.0.1/255.0.255.0", "from 0 to 32"),
         ("vpn.example", "10.1", "neither an IP address nor a host"),
-        ("[2001:db8::1]:51820", "2001:db8::1:500", "[ADDRESS]:PORT"),
+        ("[2001:db8::1]:51820", "2001:db8::1", "[ADDRESS]:PORT"),
+        ("[2001:db8::1]:51820", "2001:db8::1:a", "[ADDRESS]:PORT"),
         ("= 25", "= -1", "20 error: PersistentKeepalive"),
         ("MTU", "M\0T\0U", "9 error: a NUL byte"),
         (
@@ -207,6 +211,134 @@ fn classic_mistakes_draw_a_warning() {
     }
     let (_, problems) = parse::parse(clean().as_bytes(), 0o644);
     assert!(problems.listed[0].cause.contains("readable by others"));
+}
+
+#[test]
+fn what_wg_quick_raises_is_read_with_a_warning_that_says_how() {
+    let (endpoint, dns) = ("Endpoint = [2001:db8::1]:51820\n", "DNS = 10.0.0.2\n");
+    let (key, zeros) = (format!("PrivateKey = {PRIVATE}\n"), show_key(&[0; 32]));
+    let url = "DNS = https://dns.example/query\n";
+    for (line, written, read_as, warning) in [
+        (endpoint, "Endpoint = 0.0.0.0:0\n", "", "as no endpoint"),
+        (endpoint, "Endpoint = [::]:0\n", "", "as no endpoint"),
+        (
+            endpoint,
+            "Endpoint = 2001:db8::2:443\n",
+            "Endpoint = [2001:db8::2]:443\n",
+            "is read as [2001:db8::2]:443",
+        ),
+        (dns, "DNS = 10.0.0.2:53\n", dns, "as the server 10.0.0.2"),
+        (dns, "DNS = 10.0.0.2/32\n", dns, "as the server 10.0.0.2"),
+        (
+            dns,
+            "DNS = [fd00::2]:53\n",
+            "DNS = fd00::2\n",
+            "server fd00::2",
+        ),
+        (dns, url, url, "is passed on as a name server"),
+        ("/24", "/255.255.255.0", "/24", "is read as 10.0.0.1/24"),
+        (
+            &key,
+            &format!("PrivateKey = {zeros}\n"),
+            "",
+            "read as no key",
+        ),
+        (
+            "/128",
+            "/128, -192.168.0.0/16",
+            "/128",
+            "--exclude 192.168.0.0/16",
+        ),
+        ("1400", "65535", "65535", "use 1280 to 65475"),
+    ] {
+        assert!(clean().contains(line), "{line}");
+        let (config, said) = read(clean().replace(line, written));
+        assert!(
+            said.len() == 1 && said[0].contains(" warning: ") && said[0].contains(warning),
+            "{written}: {said:?}"
+        );
+        assert_eq!(rendered(&config), clean().replace(line, read_as));
+    }
+}
+
+#[test]
+fn a_missing_key_draws_no_warning_if_a_hook_may_set_it() {
+    let warns = |hook| !read(format!("[Interface]\n{hook}")).1.is_empty();
+    assert!(warns(""));
+    assert!(warns("PostUp = /sbin/iptables -A FORWARD -j ACCEPT; ip a"));
+    assert!(warns("PostDown = wg set %i private-key /dev/null"));
+    assert!(!warns("PostUp = ip a && wg set %i private-key <(pass wg)"));
+    assert!(!warns("PreUp = /etc/wireguard/load-key %i"));
+}
+
+#[test]
+fn ipv6_routes_need_the_mtu_of_ipv6() {
+    let said = |interface| {
+        let peer = format!("[Peer]\nPublicKey = {FIRST}\nAllowedIPs = ::/0");
+        read(format!(
+            "[Interface]\nPrivateKey = {PRIVATE}\n{interface}\n{peer}"
+        ))
+        .1
+    };
+    let refusal =
+        "3 error: MTU: a route for IPv6 AllowedIPs needs at least 1280; use 1280 to 65475";
+    assert_eq!(said("MTU = 1260"), [refusal]);
+    assert_eq!(said("MTU = 1260\nTable = off"), [""; 0]);
+}
+
+#[test]
+fn an_endpoint_inside_the_tunnels_own_routes_draws_a_warning() {
+    let said = |interface, allowed| {
+        read(format!(
+            "[Interface]\nPrivateKey = {PRIVATE}\n{interface}\n[Peer]\nPublicKey = {FIRST}\n\
+             Endpoint = 192.0.2.1:51820\nAllowedIPs = {allowed}"
+        ))
+        .1
+        .concat()
+    };
+    let halves = "0.0.0.0/1, 128.0.0.0/1";
+    assert!(said("", halves).contains("inside the AllowedIPs 128.0.0.0/1"));
+    assert!(said("", "0.0.0.0/0, 192.0.2.1").contains("inside the AllowedIPs 192.0.2.1/32"));
+    assert_eq!(said("", "0.0.0.0/0, 10.0.0.0/8, ::/1"), "");
+    assert_eq!(said("Table = off", halves), "");
+    assert_eq!(said("PreUp = ip route add 192.0.2.1 dev eth0", halves), "");
+}
+
+#[test]
+fn long_lists_keep_their_order_through_repeats_and_removals() {
+    let hosts = || (0..100_000).map(|n| std::net::Ipv4Addr::from_bits(0x0a00_0000 + n));
+    let lines = |start: &str| {
+        hosts()
+            .map(|ip| format!("{start}{ip}\n"))
+            .collect::<String>()
+    };
+    let (config, said) = read(format!(
+        "[Interface]\nPrivateKey = {PRIVATE}\n{0}{0}[Peer]\nPublicKey = {FIRST}\n{1}\
+         AllowedIPs = 192.0.2.1\n{2}AllowedIPs = 10.0.0.7",
+        lines("Address = "),
+        lines("AllowedIPs = "),
+        lines("AllowedIPs = -"),
+    ));
+    assert_eq!(said, [""; 0]);
+    assert!(
+        config
+            .addresses
+            .iter()
+            .map(IpNet::addr)
+            .eq(hosts().map(IpAddr::V4))
+    );
+    let allowed = format!("{:?}", config.peers[0].allowed_ips);
+    assert_eq!(allowed, "[192.0.2.1/32, 10.0.0.7/32]");
+}
+
+#[test]
+fn a_saved_file_larger_than_a_pipes_limit_is_read_again() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("wg0.conf");
+    let mut config = read(clean()).0;
+    config.hooks.post_down = vec!["x".repeat(1 << 20); 17];
+    save(&config, &path).unwrap();
+    assert!(Config::load_quietly(&path).unwrap() == config);
 }
 
 #[test]

@@ -1,4 +1,7 @@
-//! The syntax of each kind of value. An error completes "KEY: ...".
+//! The syntax of each kind of value. An error or a doubt completes "KEY: ...".
+//!
+//! What wg-quick raises is read as it reads it, with a doubt where the spelling is odd.
+//! Only what would silently mean something else is refused.
 
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
@@ -6,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use base64ct::{Base64, Encoding};
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 use zeroize::Zeroizing;
 
 use super::diagnostic::quote;
@@ -14,13 +17,19 @@ use super::text::{is_blank, squeeze};
 use super::{Dns, Endpoint, Table, tables, unzoned};
 
 const KEY_TEXT_LEN: usize = 44;
+const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 const MAX_HOST_LEN: usize = 253;
 /// What the control socket takes.
 const MAX_NAME_LEN: usize = 255;
 
 type Parsed<T> = Result<T, String>;
+/// How a dubious value was read, for a warning.
+pub type Doubt = Option<String>;
 
 pub fn key(text: &str) -> Parsed<Zeroizing<[u8; 32]>> {
+    if text.contains(QUOTES) {
+        return Err("a key is written without quotes; remove them".into());
+    }
     let mut key = Zeroizing::new([0; 32]);
     match text.chars().count() {
         KEY_TEXT_LEN if Base64::decode(text, &mut *key).is_ok_and(|key| key.len() == 32) => Ok(key),
@@ -119,31 +128,67 @@ pub fn prefix(text: &str) -> Parsed<IpNet> {
     })
 }
 
-pub fn add_dns(dns: &mut Dns, item: &str) -> Parsed<()> {
+/// A prefix, or an IPv4 address with a dotted netmask, which `ip` takes too.
+pub fn address(text: &str) -> Parsed<(IpNet, Doubt)> {
+    let masked = text.split_once('/').and_then(|(address, mask)| {
+        Ipv4Net::with_netmask(address.parse().ok()?, mask.parse().ok()?).ok()
+    });
+    match masked {
+        Some(net) => Ok((net.into(), Some(format!("{text} is read as {net}")))),
+        None => Ok((prefix(text)?, None)),
+    }
+}
+
+pub fn add_dns(dns: &mut Dns, item: &str) -> Parsed<Doubt> {
+    let shown = quote(item);
+    let usual_port = item.parse::<SocketAddr>().ok().filter(|it| it.port() == 53);
+    let with_length = || Some(prefix(item).ok()?.addr());
     if unzoned(item).is_some() {
         dns.servers.push(item.into());
     // systemd-resolved marks a domain that only routes queries with a tilde.
     } else if item == "~." || is_host_name(item.strip_prefix('~').unwrap_or(item)) {
         dns.search.push(item.into());
+    } else if let Some(server) = usual_port.map(|it| it.ip()).or_else(with_length) {
+        dns.servers.push(server.to_string());
+        return Ok(Some(format!("{shown} is read as the server {server}")));
+    // Dropping it instead would leave look-ups with the host's own servers, outside the tunnel.
+    } else if item.contains(':') && item.chars().all(|c| c.is_ascii_graphic()) {
+        dns.servers.push(item.into());
+        return Ok(Some(format!(
+            "{shown} is passed on as a name server, but most resolvers take only an IP address"
+        )));
     } else {
-        let item = quote(item);
-        return Err(format!("{item} is neither an IP address nor a domain"));
+        return Err(format!("{shown} is neither an IP address nor a domain"));
     }
-    Ok(())
+    Ok(None)
+}
+
+/// A file's endpoint. Some tools write port 0 for a peer that has none.
+pub fn optional_endpoint(text: &str) -> Parsed<(Option<Endpoint>, Doubt)> {
+    let (shown, endpoint) = (quote(text), endpoint(text)?);
+    if endpoint.port() == 0 {
+        let doubt = format!("{shown} has port 0, and is read as no endpoint");
+        return Ok((None, Some(doubt)));
+    }
+    let doubt = text.parse::<Ipv6Addr>().is_ok().then(|| {
+        format!("{shown} is read as {endpoint}, but is also an address without a port; write [ADDRESS]:PORT")
+    });
+    Ok((Some(endpoint), doubt))
 }
 
 pub fn endpoint(text: &str) -> Parsed<Endpoint> {
     let shown = quote(text);
-    if text.parse::<Ipv6Addr>().is_ok() {
-        return Err(format!(
-            "{shown} reads as an IPv6 address without a port; write [ADDRESS]:PORT"
-        ));
-    }
     let (host, port) = text
         .rsplit_once(':')
         .filter(|_| !text.ends_with(']'))
         .ok_or_else(|| format!("{shown} has no port; write HOST:PORT"))?;
-    let port = number(port, 1..=u16::MAX).map_err(|cause| format!("as a port, {cause}"))?;
+    if text.parse::<Ipv6Addr>().is_ok() && (unzoned(host).is_none() || port.parse::<u16>().is_err())
+    {
+        return Err(format!(
+            "{shown} is an IPv6 address without a port; write [ADDRESS]:PORT"
+        ));
+    }
+    let port = number(port, 0..=u16::MAX).map_err(|cause| format!("as a port, {cause}"))?;
     let bracketed = host.strip_prefix('[').and_then(|h| h.strip_suffix(']'));
     let host = bracketed.unwrap_or(host);
     if let Ok(ip) = host.parse::<IpAddr>() {

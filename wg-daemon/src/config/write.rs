@@ -6,16 +6,13 @@ use std::path::{Path, absolute};
 
 use zeroize::Zeroizing;
 
-use super::{Config, MAX_FILE_LEN, Table, show_key};
+use super::{Config, Table, show_key};
 use crate::platform::files;
 
 /// Replaces the file, or the one that it links to, in a single step.
 pub fn save(config: &Config, path: &Path) -> io::Result<()> {
     let mut length = Length(0);
     render(config, &mut length)?;
-    if length.0 as u64 > MAX_FILE_LEN {
-        return Err(io::Error::other("it would exceed the limit of 16 MiB"));
-    }
     // A buffer that grew would leave keys behind.
     let mut text = Zeroizing::new(Vec::with_capacity(length.0));
     render(config, &mut *text)?;
