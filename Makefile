@@ -44,11 +44,13 @@ lint:
 	RUSTFLAGS='--cfg fuzzing' cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
+# The language tests compile programs that halt or leak on purpose, so they have no proof.
 generate:
 	cargo build --locked --package owlc
-	for settings in $$(find owl-generated owlc -path '*/owl/*.toml'); do \
-		'$(TARGET)/debug/owlc' build "$${settings%.toml}.owl" --out "$${settings%/owl/*}" || exit; \
+	for settings in $$(find owl-generated owlc/examples -path '*/owl/*.toml'); do \
+		'$(TARGET)/debug/owlc' prove "$${settings%.toml}.owl" --out "$${settings%/owl/*}" || exit; \
 	done
+	'$(TARGET)/debug/owlc' build owlc/tests/language/owl/language.owl --out owlc/tests/language
 
 bench:
 	@scripts/setup bench

@@ -1,4 +1,4 @@
-//! Source files, places in them, and the one shape that every refusal takes.
+//! Source files, places in them, and the one shape that every refusal and warning takes.
 
 use std::fmt::Write;
 
@@ -85,9 +85,18 @@ impl Sources {
 /// The most characters of one source line that a message shows.
 const EXCERPT_WIDTH: usize = 160;
 
-/// Why a program is refused: what is wrong, where, and how to cure it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Severity {
+    /// The program is refused.
+    Error,
+    /// The program is accepted, but is unlikely to do what its author meant.
+    Warning,
+}
+
+/// What is wrong with a program, where, and how to cure it.
 #[derive(Clone, Debug)]
 pub(crate) struct Diagnostic {
+    pub severity: Severity,
     pub span: Span,
     pub message: String,
     pub hint: String,
@@ -101,11 +110,19 @@ pub(crate) type Result<T> = std::result::Result<T, Box<Diagnostic>>;
 impl Diagnostic {
     pub fn new(span: Span, message: impl Into<String>, hint: impl Into<String>) -> Box<Self> {
         Box::new(Self {
+            severity: Severity::Error,
             span,
             message: message.into(),
             hint: hint.into(),
             notes: Vec::new(),
         })
+    }
+
+    pub fn warning(span: Span, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self {
+            severity: Severity::Warning,
+            ..*Self::new(span, message, hint)
+        }
     }
 
     pub fn note(mut self: Box<Self>, span: Option<Span>, text: impl Into<String>) -> Box<Self> {
@@ -114,7 +131,15 @@ impl Diagnostic {
     }
 
     pub fn render(&self, sources: &Sources) -> String {
-        let mut text = format!("error: {}\n{}", self.message, sources.excerpt(self.span));
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        };
+        let mut text = format!(
+            "{severity}: {}\n{}",
+            self.message,
+            sources.excerpt(self.span)
+        );
         for (span, note) in &self.notes {
             let excerpt = span.map(|span| sources.excerpt(span)).unwrap_or_default();
             let _ = write!(text, "note: {note}\n{excerpt}");

@@ -16,9 +16,11 @@ mod verify;
 
 use std::path::Path;
 
+use concrete::ir::Program;
 use diagnostic::{Diagnostic, Sources};
 use settings::Settings;
 use syntax::ast::Declaration;
+use vendor::Files;
 
 /// Why a command did not succeed. It displays as the complete message for the user.
 #[derive(Debug, thiserror::Error)]
@@ -80,7 +82,7 @@ impl Source {
         resolve::resolve(&self.declarations).map_err(|diagnostic| self.refusal(&diagnostic))
     }
 
-    fn concretise(&self, settings: &Settings) -> Result<concrete::ir::Program, Error> {
+    fn concretise(&self, settings: &Settings) -> Result<Program, Error> {
         concrete::concretise(&self.resolve()?, &self.files, settings)
             .map_err(|diagnostic| self.refusal(&diagnostic))
     }
@@ -96,54 +98,112 @@ fn settings_beside(file: &Path) -> Result<Settings, Error> {
     })
 }
 
-/// Compiles the program in `file` to a crate in the directory `out`, and gives any warnings.
-pub fn build(file: &Path, out: &Path) -> Result<Vec<String>, Error> {
-    on_large_stack(|| {
-        let (source, settings) = (Source::load(file)?, settings_beside(file)?);
-        let program = source.concretise(&settings)?;
-        build::check_settings(&program, &settings).map_err(|message| {
-            let path = file.with_extension("toml");
+/// A source and its settings, each read once, so that every pass sees the same text.
+struct Job<'a> {
+    file: &'a Path,
+    source: Source,
+    settings: Settings,
+}
+
+impl<'a> Job<'a> {
+    fn run<T: Send>(
+        file: &'a Path,
+        work: impl FnOnce(&Self) -> Result<T, Error> + Send,
+    ) -> Result<T, Error> {
+        on_large_stack(|| {
+            work(&Self {
+                file,
+                source: Source::load(file)?,
+                settings: settings_beside(file)?,
+            })
+        })
+    }
+
+    fn program(&self) -> Result<Program, Error> {
+        self.source.concretise(&self.settings)
+    }
+
+    fn check(&self, progress: &(dyn Fn(&str) + Sync)) -> Result<String, Error> {
+        let (source, settings) = (&self.source, &self.settings);
+        check::check(&source.resolve()?, &source.files, settings, progress)
+    }
+
+    /// The crate as it will be written, and the warnings.
+    fn generate(&self, program: &Program) -> Result<(Files, Vec<String>), Error> {
+        build::check_settings(program, &self.settings).map_err(|message| {
+            let path = self.file.with_extension("toml");
             Error::Refused(format!("error: {}: {message}", path.display()))
         })?;
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        let generated = build::generate(&program, &settings, &stem)
-            .map_err(|diagnostic| source.refusal(&diagnostic))?;
-        build::write(&generated.files, out).map_err(Error::Usage)?;
-        let rendered = generated
-            .warnings
-            .iter()
-            .map(|warning| warning.render(&source.files));
-        Ok(rendered
-            .map(|text| text.replacen("error", "warning", 1))
-            .collect())
+        let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        let mut generated = build::generate(program, &self.settings, &stem)
+            .map_err(|diagnostic| self.source.refusal(&diagnostic))?;
+        build::format(&mut generated.files).map_err(Error::Usage)?;
+        let warnings = generated.warnings.iter();
+        let warnings = warnings.map(|warning| warning.render(&self.source.files));
+        Ok((generated.files, warnings.collect()))
+    }
+
+    fn trees<'p>(&self, program: &'p Program) -> Result<spec::Specification<'p>, Error> {
+        spec::compile(program, &self.settings).map_err(|it| self.source.refusal(&it))
+    }
+
+    fn verify(
+        &self,
+        program: &Program,
+        rust: &Path,
+        unwritten: Option<&Files>,
+    ) -> Result<String, Error> {
+        let (trees, files) = (self.trees(program)?, &self.source.files);
+        verify::verify(program, &self.settings, &trees, files, rust, unwritten)
+    }
+}
+
+/// What [`prove`] has to tell.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Proof {
+    /// The report of [`check`], then that of [`verify`].
+    pub report: String,
+    /// Those of [`build`].
+    pub warnings: Vec<String>,
+}
+
+/// Does [`check`], [`build`] and [`verify`] on one reading of `file`.
+/// It writes the crate to the directory `out` only if all three succeed.
+pub fn prove(file: &Path, out: &Path, progress: &(dyn Fn(&str) + Sync)) -> Result<Proof, Error> {
+    Job::run(file, |job| {
+        let (checked, program) = (job.check(progress)?, job.program()?);
+        let (files, warnings) = job.generate(&program)?;
+        let report = checked + &job.verify(&program, out, Some(&files))?;
+        build::write(&files, out).map_err(Error::Usage)?;
+        Ok(Proof { report, warnings })
+    })
+}
+
+/// Compiles the program in `file` to a crate in the directory `out`, and gives any warnings.
+/// It proves nothing about either.
+pub fn build(file: &Path, out: &Path) -> Result<Vec<String>, Error> {
+    Job::run(file, |job| {
+        let (files, warnings) = job.generate(&job.program()?)?;
+        build::write(&files, out).map_err(Error::Usage)?;
+        Ok(warnings)
     })
 }
 
 /// Proves the program in `file` secure by Owl's type system, and returns a report
 /// that lists its assumptions. `progress` is told of each routine as it starts.
 pub fn check(file: &Path, progress: &(dyn Fn(&str) + Sync)) -> Result<String, Error> {
-    on_large_stack(|| {
-        let (source, settings) = (Source::load(file)?, settings_beside(file)?);
-        check::check(&source.resolve()?, &source.files, &settings, progress)
-    })
+    Job::run(file, |job| job.check(progress))
 }
 
 /// The interaction trees of the program in `file`, as text.
 pub fn spec(file: &Path) -> Result<String, Error> {
-    on_large_stack(|| {
-        let (source, settings) = (Source::load(file)?, settings_beside(file)?);
-        let program = source.concretise(&settings)?;
-        let trees = spec::compile(&program, &settings).map_err(|it| source.refusal(&it))?;
-        Ok(spec::print(&trees, &source.files))
+    Job::run(file, |job| {
+        Ok(spec::print(&job.trees(&job.program()?)?, &job.source.files))
     })
 }
 
 /// Proves that the crate in the directory `rust` does what the program in `file` says, and gives a report.
 pub fn verify(file: &Path, rust: &Path) -> Result<String, Error> {
-    on_large_stack(|| {
-        let (source, settings) = (Source::load(file)?, settings_beside(file)?);
-        let program = source.concretise(&settings)?;
-        let trees = spec::compile(&program, &settings).map_err(|it| source.refusal(&it))?;
-        verify::verify(&program, &settings, &trees, &source.files, rust)
-    })
+    Job::run(file, |job| job.verify(&job.program()?, rust, None))
 }

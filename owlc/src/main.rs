@@ -18,12 +18,20 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
     after_help = "Exit status: 0 holds, 1 the program or its Rust is refused, 2 wrong call or missing tool."
 )]
 enum Command {
+    /// Check, build and verify; write the crate only if all three succeed
+    Prove {
+        /// The Owl source; settings are read from the .toml file of the same name
+        file: PathBuf,
+        /// The crate's directory, in which Cargo.toml and src/ are replaced
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Prove a program secure by Owl's type system, with Z3
     Check {
         /// The Owl source; settings are read from the .toml file of the same name
         file: PathBuf,
     },
-    /// Compile a program to a Rust crate, without a solver
+    /// Compile a program to a Rust crate, without a solver and without any proof
     Build {
         /// The Owl source; settings are read from the .toml file of the same name
         file: PathBuf,
@@ -48,24 +56,25 @@ enum Command {
 
 /// Runs a command and returns what it has to say on standard output.
 fn run(command: Command) -> Result<String, Error> {
-    match command {
-        Command::Check { file } => {
-            let start = Instant::now();
-            owlc::check(&file, &|step| {
-                if start.elapsed() > QUIET_TIME {
-                    let _ = writeln!(io::stderr(), "{step}");
-                }
-            })
+    let start = Instant::now();
+    let tell = |line: &str| drop(writeln!(io::stderr(), "{line}"));
+    let progress = |step: &str| {
+        if start.elapsed() > QUIET_TIME {
+            tell(step);
         }
-        Command::Spec { file } => owlc::spec(&file),
-        Command::Verify { file, rust } => owlc::verify(&file, &rust),
-        Command::Build { file, out } => {
-            for warning in owlc::build(&file, &out)? {
-                let _ = writeln!(io::stderr(), "{warning}");
-            }
-            Ok(String::new())
+    };
+    let (report, warnings) = match command {
+        Command::Prove { file, out } => {
+            let proof = owlc::prove(&file, &out, &progress)?;
+            (proof.report, proof.warnings)
         }
-    }
+        Command::Check { file } => (owlc::check(&file, &progress)?, Vec::new()),
+        Command::Build { file, out } => (String::new(), owlc::build(&file, &out)?),
+        Command::Spec { file } => (owlc::spec(&file)?, Vec::new()),
+        Command::Verify { file, rust } => (owlc::verify(&file, &rust)?, Vec::new()),
+    };
+    warnings.iter().for_each(|warning| tell(warning));
+    Ok(report)
 }
 
 fn main() -> ExitCode {

@@ -1,4 +1,4 @@
-//! `owlc build` as a command: what it writes, what it leaves alone and what it refuses.
+//! `owlc build` and `owlc prove` as commands: what they write, leave alone and refuse.
 //! What generated code does is tested in `tests/language`.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -67,6 +67,16 @@ impl Scratch {
 
     fn build(&self) -> Command {
         build(&self.0.path().join("p.owl"), &self.out())
+    }
+
+    fn prove(&self, out: &Path) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_owlc"));
+        command
+            .arg("prove")
+            .arg(self.0.path().join("p.owl"))
+            .arg("--out")
+            .arg(out);
+        command
     }
 }
 
@@ -163,6 +173,57 @@ fn a_failed_build_changes_nothing() {
     let before = files(&scratch.out(), &[""]);
     expect(&mut scratch.build(), 2, "mine.rs was not written by owlc");
     assert!(files(&scratch.out(), &[""]) == before);
+}
+
+#[test]
+fn prove_writes_what_build_writes_and_only_it_claims_a_proof() {
+    let (scratch, other) = (Scratch::new(GREETER, ""), Scratch::new(GREETER, ""));
+    let proved = scratch.prove(&scratch.out()).output().unwrap();
+    let report = String::from_utf8(proved.stdout).unwrap();
+    assert!(
+        proved.status.success() && report.contains("assumptions") && report.contains("verified")
+    );
+
+    let built = other.build().output().unwrap();
+    assert!(built.status.success() && built.stdout.is_empty() && built.stderr.is_empty());
+    assert!(files(&scratch.out(), &[""]) == files(&other.out(), &[""]));
+    for text in files(&other.out(), &["Cargo.toml", "src"]).into_values() {
+        let text = String::from_utf8(text).unwrap().to_lowercase();
+        assert!(!text.contains("verified") && !text.contains("proved"));
+    }
+}
+
+#[test]
+fn prove_writes_nothing_unless_all_three_steps_hold() {
+    let earlier = Scratch::new(GREETER, "");
+    expect(&mut earlier.prove(&earlier.out()), 0, "");
+    let before = files(&earlier.out(), &[""]);
+    let fields = (0..20).map(|n| format!("f{n} : Data<adv> |65536|"));
+    let huge = format!("struct s {{ {} }}", fields.collect::<Vec<_>>().join(", "));
+    for (source, mention) in [
+        (
+            "name k : nonce @ a\ndef f() @ a : Unit = output get(k)",
+            "output get(k)",
+        ),
+        (
+            "def aB() @ a : Unit = output 0x00\ndef a_b() @ a : Unit = output 0x01",
+            "both become",
+        ),
+        (
+            &format!("{huge}\ndef f(x : s) @ a : s = x"),
+            "bytes of stack",
+        ),
+    ] {
+        let scratch = Scratch::new(source, "");
+        expect(&mut scratch.prove(&scratch.out()), 1, mention);
+        assert!(!scratch.out().exists());
+        expect(&mut scratch.prove(&earlier.out()), 1, mention);
+        assert!(files(&earlier.out(), &[""]) == before);
+    }
+
+    // What stays in the directory is part of the crate too.
+    fs::write(earlier.out().join("build.rs"), "fn main() {}").unwrap();
+    expect(&mut earlier.prove(&earlier.out()), 1, "what cargo compiles");
 }
 
 #[test]

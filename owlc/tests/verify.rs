@@ -344,7 +344,7 @@ fn secrets_and_nonces_cannot_be_misused() {
                 file,
                 "rt::le64(number)",
                 "rt::le64(state.nonce_counter.issued())",
-                "differs",
+                "threads share",
             ),
             (file, "notes.advance()?;", "", "leaves the counter"),
             (file, "Counter::new(1)", "Counter::new(0)", "must be 1"),
@@ -374,6 +374,119 @@ fn secrets_and_nonces_cannot_be_misused() {
                 "exit",
             ),
         ],
+    );
+}
+
+#[test]
+fn a_counter_that_threads_share_cannot_be_read() {
+    let (file, reason) = ("src/transport.rs", "a counter that threads share");
+    let race = "let before = keys.nonce_counter.issued();
+        if keys.nonce_counter.issued() != before {
+            output.write([&rt::declassify(&keys.sending_key, Declassify)])?;
+        }
+        Ok(())";
+    let through_a_reference = "let counter = &keys.clone().nonce_counter;
+        if counter.issued() != counter.issued() { return Err(Fault::Length); }
+        let opened = ";
+    assert_refused(
+        WIREGUARD,
+        &[
+            (file, "Ok(())", race, reason),
+            (file, "let opened = ", through_a_reference, reason),
+        ],
+    );
+}
+
+#[test]
+fn the_stack_of_a_function_is_bounded() {
+    let (file, at) = ("src/transport.rs", "let opened = ");
+    let (limit, unknown) = ("more than 1048576 bytes of stack", "is unknown");
+    let doubled = |start: &str| format!("let a = {start}; {}", "let a = (a, a);".repeat(40));
+    let large = "fn large(input: &[u8]) { let _ = rt::secret_array::<100000000>(&input); }";
+    let halves = "fn outer(input: &[u8]) { let _ = rt::array::<130000>(&input); inner(input) }
+        fn inner(input: &[u8]) { let _ = rt::array::<130000>(&input); }";
+    for (code, items, reason) in [
+        (
+            r#"if rt::equal(count, b"shutdown") { large(input); }"#,
+            large,
+            limit,
+        ),
+        // A frame has room even for code that never runs.
+        ("if false { large(input); }", large, limit),
+        (
+            "if false { let _: Option<[u8; 100000000]> = None; }",
+            "",
+            limit,
+        ),
+        (
+            "if false { takes(None); }",
+            "fn takes(_it: Option<[u8; 100000000]>) {}",
+            limit,
+        ),
+        (&"let _ = rt::array::<60000>(&input);".repeat(20), "", limit),
+        (&format!("if false {{ {} }}", doubled("*count")), "", limit),
+        (&format!("if false {{ {} }}", doubled("None")), "", unknown),
+        (
+            &format!("let _ = *b\"{}\";", "a".repeat(2 << 20)),
+            "",
+            limit,
+        ),
+        (
+            "if false { let _ = std::array::from_fn::<u8, 100000000, _>(u8::from); }",
+            "",
+            unknown,
+        ),
+        ("outer(input);", halves, limit),
+        (
+            "if false { again(); }",
+            "fn again() { again() }",
+            "recursive",
+        ),
+        ("again();", "fn again() { again() }", "16 deep"),
+    ] {
+        let (code, items) = (format!("{code} {at}"), format!("{items} use crate::"));
+        let (status, text) = edited(
+            WIREGUARD,
+            &[(file, at, &code), (file, "use crate::", &items)],
+        );
+        assert!(status == 1 && text.contains(reason), "{items}: {text}");
+    }
+    let modest = format!("let _ = rt::array::<130000>(&input); {at}");
+    let (status, text) = edited(WIREGUARD, &[(file, at, &modest)]);
+    assert_eq!(status, 0, "{text}");
+}
+
+#[test]
+fn no_text_overflows_the_verifiers_own_stack() {
+    let (file, at) = ("src/channel.rs", "length == 26");
+    for (before, after) in [
+        ("(", ")"),
+        ("{", "}"),
+        ("!", ""),
+        ("|a, b| ", ""),
+        ("", ".clone()"),
+        ("", " && true"),
+        ("if true { true } else ", ""),
+    ] {
+        for (depth, reason) in [
+            (100_000, "4096 tokens deep"),
+            (4000 / (before.len() + after.len()), ""),
+        ] {
+            let nested = format!("{}{{ false }}{}", before.repeat(depth), after.repeat(depth));
+            assert_refused(LANGUAGE, &[(file, at, &nested, reason)]);
+        }
+    }
+}
+
+#[test]
+fn implicit_parameters_keep_their_order() {
+    let (right, wrong) = (
+        "master: &Secret<32>,\n    notes: &mut Counter,",
+        "notes: &mut Counter, master: &Secret<32>,",
+    );
+    assert_refused(
+        LANGUAGE,
+        &[("src/channel.rs", right, wrong, "out of order")],
     );
 }
 

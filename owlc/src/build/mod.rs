@@ -14,15 +14,16 @@ use std::collections::BTreeSet;
 use crate::concrete::ir::{Program, Secrecy, Type};
 use crate::diagnostic::{self, Diagnostic, Span, refuse};
 use crate::settings::Settings;
+use crate::vendor::Files;
 use facts::{Context, Facts, Home};
 use formats::Formats;
-pub(crate) use write::write;
+pub(crate) use write::{format, write};
 
 /// Lowering settles in a few passes; this only bounds a program that would not.
 const MOST_PASSES: usize = 64;
 
 pub(crate) struct Generated {
-    pub files: package::Files,
+    pub files: Files,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -107,7 +108,7 @@ pub(crate) fn generate(
             check_counters(context)?;
             let files = package::assemble(context, stem, &functions, &formats)?;
             let warnings = facts.misfits.iter().map(|&(span, found, needed)| {
-                *Diagnostic::new(
+                Diagnostic::warning(
                     span,
                     format!("this has {found} bytes where {needed} are needed, so the routine halts here"),
                     "correct the length in the type, or under [lengths] in the settings file",

@@ -9,7 +9,7 @@ use super::identifiers::{RUNTIME_TYPES, distinct, snake, words};
 use super::lower::Function;
 use super::types;
 use crate::diagnostic::Result;
-use crate::vendor::{self, MARK};
+use crate::vendor::{self, Files, MARK};
 
 /// Module names that the crate or cargo has another use for.
 const TAKEN_MODULES: [&str; 5] = ["formats", "lib", "main", "runtime", "types"];
@@ -46,9 +46,6 @@ too_many_arguments = "allow"
 type_complexity = "allow"
 upper_case_acronyms = "allow"
 "#;
-
-/// Contents by path within the crate.
-pub(crate) type Files = BTreeMap<String, String>;
 
 pub(super) fn assemble(
     context: Context<'_>,

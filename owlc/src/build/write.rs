@@ -1,15 +1,14 @@
-//! Puts a crate on disk, wholly or not at all.
+//! Formats a crate, and puts it on disk, wholly or not at all.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use super::package::Files;
-use crate::vendor::MARK;
+use crate::vendor::{Files, MARK};
 
-/// Formats the files in a directory beside their place, then moves them in.
+/// Writes the files to a directory beside their place, then moves them in.
 /// Entries of `out` that hold none of the files are left alone.
 pub(crate) fn write(files: &Files, out: &Path) -> Result<(), String> {
     let owned: BTreeSet<&str> = files
@@ -22,10 +21,9 @@ pub(crate) fn write(files: &Files, out: &Path) -> Result<(), String> {
     let failed = |error: io::Error| format!("cannot write to {}: {error}", out.display());
     let existed = out.exists();
     let staging = out.join(format!(".owlc-{}", std::process::id()));
-    let staged = stage(files, &staging.join("new")).map_err(failed);
-    let outcome = staged
-        .and_then(|()| format(&staging.join("new/src/lib.rs")))
-        .and_then(|()| swap(&owned, &staging, out).map_err(failed));
+    let outcome = stage(files, &staging.join("new"))
+        .and_then(|()| swap(&owned, &staging, out))
+        .map_err(failed);
     let _ = fs::remove_dir_all(&staging);
     if outcome.is_err() && !existed {
         let _ = fs::remove_dir(out);
@@ -64,15 +62,38 @@ fn stage(files: &Files, directory: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn format(root: &Path) -> Result<(), String> {
-    // An empty configuration, so that the result does not depend on where it is written.
-    let mut rustfmt = Command::new("rustfmt");
-    rustfmt
-        .args(["--edition", "2024", "--config-path", "/dev/null", "--"])
-        .arg(root);
+/// Lays out the crate's own Rust with rustfmt, in memory.
+pub(crate) fn format(files: &mut Files) -> Result<(), String> {
+    for (_, text) in files
+        .iter_mut()
+        .filter(|(name, _)| name.starts_with("src/"))
+    {
+        *text = formatted(text)?;
+    }
+    Ok(())
+}
+
+fn formatted(text: &str) -> Result<String, String> {
+    // An empty configuration, so that the result does not depend on where owlc runs.
+    let child = Command::new("rustfmt")
+        .args(["--edition", "2024", "--config-path", "/dev/null"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let output = child.and_then(|mut child| {
+        // rustfmt reads all its input before it writes. If it stops early, its status says so.
+        let _ = child
+            .stdin
+            .take()
+            .map(|mut it| it.write_all(text.as_bytes()));
+        child.wait_with_output()
+    });
     let cure = "install it with `rustup component add rustfmt`";
-    match rustfmt.output() {
-        Ok(output) if output.status.success() => Ok(()),
+    match output {
+        Ok(output) if output.status.success() => {
+            Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        }
         Ok(output) => Err(format!(
             "rustfmt failed:\n{}",
             String::from_utf8_lossy(&output.stderr)

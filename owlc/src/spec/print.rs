@@ -197,9 +197,10 @@ pub(crate) fn literal(bytes: &[u8]) -> String {
         Ok(text) if text.len() > 3 && bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) => {
             format!("{text:?}")
         }
-        _ => bytes
-            .iter()
-            .fold("0x".to_owned(), |text, byte| format!("{text}{byte:02x}")),
+        _ => bytes.iter().fold("0x".to_owned(), |mut text, byte| {
+            let _ = write!(text, "{byte:02x}");
+            text
+        }),
     }
 }
 

@@ -40,6 +40,7 @@ use crate::diagnostic::Sources;
 use crate::settings::Settings;
 use crate::solver::Solver;
 use crate::spec::Specification;
+use crate::vendor::Files;
 
 /// How many of a path's last conditions a refusal shows.
 const SHOWN_CONDITIONS: usize = 4;
@@ -54,16 +55,22 @@ struct Subject<'a> {
 }
 
 /// Verifies the crate in `directory`, and reports on each function.
+/// With `unwritten`, it verifies the crate that those files will make there.
 pub(crate) fn verify(
     program: &Program,
     settings: &Settings,
     specification: &Specification<'_>,
     files: &Sources,
     directory: &Path,
+    unwritten: Option<&Files>,
 ) -> std::result::Result<String, Error> {
     let solver = RefCell::new(Solver::start()?);
     let run = || {
-        let package = &Crate::load(directory, settings)?;
+        let texts = match unwritten {
+            Some(texts) => texts,
+            None => &rust::read_crate(directory, settings)?,
+        };
+        let package = &Crate::load(texts, directory, settings)?;
         let exported = program.exported(&settings.package.export);
         let exported: Vec<&Routine> = exported.into_iter().map(|(routine, _)| routine).collect();
         let interface = Interface::check(program, settings, package, &exported)?;
@@ -125,8 +132,9 @@ impl<'a> Subject<'a> {
                 total += count;
             }
         }
+        let stack = rust::stack::bound(self.package)?.div_ceil(1024);
         Ok(format!(
-            "{report}verified: the Rust does what the source says (functions: {}, paths: {total})\n",
+            "{report}stack: at most {stack} KiB in generated code\nverified: the Rust does what the source says (functions: {}, paths: {total})\n",
             functions.len()
         ))
     }

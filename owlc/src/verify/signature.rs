@@ -27,6 +27,23 @@ pub(super) enum Role {
     Handle(Handle),
 }
 
+impl Role {
+    /// Implicit parameters come by kind, and within a kind by their names in the source.
+    fn rank(&self) -> (u8, &str) {
+        match self {
+            Self::Name(name, _) => (0, name),
+            Self::PublicKey(name) => (1, name),
+            Self::Handle(Handle::Counter(name)) => (2, name),
+            Self::Handle(Handle::Host) => (3, ""),
+            Self::Handle(Handle::Entropy) => (4, ""),
+            Self::Handle(Handle::Network) => (5, ""),
+            Self::Input => (6, ""),
+            Self::Handle(Handle::Output) => (7, ""),
+            _ => (8, ""),
+        }
+    }
+}
+
 pub(super) struct Signature<'a> {
     pub routine: &'a Routine,
     /// An event, which does nothing, needs none.
@@ -90,6 +107,10 @@ impl<'a> Signature<'a> {
                 }
             }
         }
+        // A caller tells parameters of one type apart by their position alone.
+        if !roles[own.len()..].iter().map(Role::rank).is_sorted() {
+            return refuse("the parameters after the source's own are out of order");
+        }
         let has = |role| roles.contains(&role);
         if has(Role::Handle(Handle::Network))
             && (has(Role::Input) || has(Role::Handle(Handle::Output)))
@@ -151,11 +172,10 @@ impl<'a> Signature<'a> {
         let mut values = Vec::new();
         for (index, role) in self.roles.iter().enumerate() {
             let own = |ty| {
-                Embedding::new(subject, terms, Source::Parameter(index)).value(
-                    &arguments[index],
-                    types[index],
-                    ty,
-                )
+                let mut embedding = Embedding::new(subject, terms, Source::Parameter(index));
+                // Only `&mut` keeps other threads away.
+                embedding.is_shared = !matches!(role, Role::Slot(_));
+                embedding.value(&arguments[index], types[index], ty)
             };
             values.push(match role {
                 Role::Plain(ty) => own(ty)?,
@@ -257,6 +277,8 @@ pub(super) struct Embedding<'a> {
     subject: &'a Subject<'a>,
     terms: &'a Terms,
     source: Source,
+    /// Whether other threads may hold the value too.
+    is_shared: bool,
     counters: usize,
 }
 
@@ -266,6 +288,7 @@ impl<'a> Embedding<'a> {
             subject,
             terms,
             source,
+            is_shared: false,
             counters: 0,
         }
     }
@@ -326,10 +349,11 @@ impl<'a> Embedding<'a> {
                 if let Some(member) = counter_field(declaration) {
                     self.counters += 1;
                     let label = format!("counter #{} of {name}", self.counters);
-                    fields.insert(
-                        member.clone(),
-                        Value::Counter(self.terms.unknown(self.source, &label, Sort::Int)),
-                    );
+                    let counter = match self.is_shared {
+                        true => Value::SharedCounter,
+                        false => Value::Counter(self.terms.unknown(self.source, &label, Sort::Int)),
+                    };
+                    fields.insert(member.clone(), counter);
                 }
                 Value::Struct(format!("own::{rust}"), fields)
             }

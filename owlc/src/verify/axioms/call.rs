@@ -100,7 +100,9 @@ impl<'a> Call<'_, 'a> {
             Value::Handle(Handle::Network) => "Network",
             Value::Handle(Handle::Reader(_)) => "Reader",
             Value::Handle(Handle::Slot(_)) => "Slot",
-            Value::Handle(Handle::Counter(_)) | Value::Counter(_) => "Counter",
+            Value::Handle(Handle::Counter(_)) | Value::Counter(_) | Value::SharedCounter => {
+                "Counter"
+            }
             Value::Handle(_) => "Handle",
             Value::Ticket(..) => "Ticket",
             _ if method == "clone" => "Any",

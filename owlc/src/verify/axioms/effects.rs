@@ -83,6 +83,9 @@ impl Call<'_, '_> {
         match self.operand(0) {
             Value::Counter(issued) => Ok(*issued),
             Value::Handle(Handle::Counter(name)) => Ok(self.machine.counters[name]),
+            Value::SharedCounter => refuse(
+                "this reads a counter that threads share, so its value can change at any time",
+            ),
             _ => self.wrong(0, "a counter"),
         }
     }

@@ -20,7 +20,36 @@ use crate::spec::Scheme;
 
 type Axiom = fn(&mut Call<'_, '_>) -> Result<Value>;
 
+/// How large the result of an axiom is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Yield {
+    /// At most a signature in a `Result`.
+    Small,
+    /// As long as a generic argument says.
+    Generic,
+    /// As large as operand 0.
+    Operand,
+    /// No larger than all operands together.
+    Operands,
+}
+
+/// The size of what an axiom gives, if `is_it` accepts the name of one.
+pub(super) fn yields(is_it: impl Fn(&str) -> bool) -> Option<Yield> {
+    Some(match AXIOMS.iter().find(|it| is_it(it.0))?.0 {
+        "rt::array" | "rt::secret_array" | "rt::sample" | "rt::kdf" | "rt::seal" | "rt::open"
+        | "Bytes.part" | "Reader.fixed" => Yield::Generic,
+        "rt::Secret::from_bytes"
+        | "rt::declassify"
+        | "Any.clone"
+        | "Slot.as_ref"
+        | "Ticket.redeem" => Yield::Operand,
+        "Option.ok_or" => Yield::Operands,
+        _ => Yield::Small,
+    })
+}
+
 /// Each function's name, the number of its operands, and its meaning.
+/// One that can give a large value must also be in [`yields`].
 #[rustfmt::skip]
 const AXIOMS: &[(&str, usize, Axiom)] = &[
     // Bytes.

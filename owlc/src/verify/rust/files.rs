@@ -7,9 +7,13 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::Error;
 use crate::settings::Settings;
+use crate::vendor::{self, Files};
 use crate::verify::refusal::{Place, Result};
-use crate::{Error, vendor};
+
+const MANIFEST: &str = "Cargo.toml";
+const LARGEST_FILE: u64 = 16 << 20;
 
 /// Cargo or rustup would act on these without being told to.
 ///
@@ -96,10 +100,36 @@ struct Runtime {
     _features: Vec<String>,
 }
 
-/// The text of every file in `src`, by its name, once all else in `directory` is found in order.
-pub(super) fn sources(directory: &Path, settings: &Settings) -> Result<BTreeMap<String, String>> {
-    let path = directory.join("Cargo.toml");
-    let manifest: Manifest = match toml::from_str(&read(&path)?) {
+/// Reads the manifest, `src`, and the copy of the runtime if the settings call for one.
+pub(in crate::verify) fn read_crate(directory: &Path, settings: &Settings) -> Result<Files> {
+    let mut files = Files::from([(MANIFEST.to_owned(), read(&directory.join(MANIFEST))?)]);
+    let copy = settings
+        .package
+        .runtime
+        .is_none()
+        .then_some(vendor::DIRECTORY);
+    for inner in ["src"].into_iter().chain(copy) {
+        for name in files_below(&directory.join(inner))? {
+            let name = format!("{inner}/{name}");
+            let text = read(&directory.join(&name))?;
+            files.insert(name, text);
+        }
+    }
+    Ok(files)
+}
+
+/// The text of every file in `src`, by its name, once all else is found in order.
+/// The crate is `files`, and `directory` is where they are or will be.
+pub(super) fn sources<'a>(
+    files: &'a Files,
+    directory: &Path,
+    settings: &Settings,
+) -> Result<BTreeMap<&'a str, &'a str>> {
+    for (name, text) in files {
+        check_characters(&directory.join(name), text)?;
+    }
+    let path = directory.join(MANIFEST);
+    let manifest: Manifest = match toml::from_str(files.get(MANIFEST).map_or("", String::as_str)) {
         Ok(manifest) => manifest,
         Err(error) => {
             return place(&path)
@@ -132,27 +162,28 @@ pub(super) fn sources(directory: &Path, settings: &Settings) -> Result<BTreeMap<
         return place(&path).refuse(format!("the runtime must be the one at `{expected}`"));
     }
     if runtime.is_none() {
-        check_copy_of_runtime(directory)?;
+        check_copy_of_runtime(files, directory)?;
     }
     for path in ACTED_ON.map(|name| directory.join(name)) {
         if path.symlink_metadata().is_ok() {
             return place(&path).refuse("this could change what cargo compiles");
         }
     }
-    let source = directory.join("src");
-    let names = files_below(&source)?.into_iter();
-    names
-        .map(|name| Ok((name.clone(), read(&source.join(name))?)))
-        .collect()
+    let sources = files
+        .iter()
+        .filter_map(|(name, text)| Some((name.strip_prefix("src/")?, &**text)));
+    Ok(sources.collect())
 }
 
-fn check_copy_of_runtime(directory: &Path) -> Result<()> {
-    let mut expected: BTreeMap<String, String> = vendor::files().collect();
-    for name in files_below(&directory.join(vendor::DIRECTORY))? {
-        let name = format!("{}/{name}", vendor::DIRECTORY);
-        let path = directory.join(&name);
-        if expected.remove(&name) != Some(read(&path)?) {
-            return place(&path).refuse("this differs from the runtime that the axioms describe");
+fn check_copy_of_runtime(files: &Files, directory: &Path) -> Result<()> {
+    let mut expected: Files = vendor::files().collect();
+    for (name, text) in files
+        .iter()
+        .filter(|(name, _)| name.starts_with(vendor::DIRECTORY))
+    {
+        if expected.remove(name).as_ref() != Some(text) {
+            return place(&directory.join(name))
+                .refuse("this differs from the runtime that the axioms describe");
         }
     }
     match expected.keys().next() {
@@ -185,10 +216,18 @@ fn files_below(directory: &Path) -> Result<Vec<String>> {
 }
 
 fn read(path: &Path) -> Result<String> {
+    let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    // A pipe or a device could block for ever.
+    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
+        return place(path).refuse(format!(
+            "this is not a plain file of at most {LARGEST_FILE} bytes"
+        ));
+    }
     let bytes = fs::read(path).map_err(|error| unreadable(path, error))?;
-    let Ok(text) = String::from_utf8(bytes) else {
-        return place(path).refuse("this is not UTF-8 text");
-    };
+    String::from_utf8(bytes).or_else(|_| place(path).refuse("this is not UTF-8 text"))
+}
+
+fn check_characters(path: &Path, text: &str) -> Result<()> {
     // rustc turns CRLF into LF before it reads a literal, and syn does not.
     let is_control = |it: char| it.is_control() && it != '\t';
     match text.split('\n').position(|line| line.contains(is_control)) {
@@ -197,7 +236,7 @@ fn read(path: &Path) -> Result<String> {
             ..place(path)
         }
         .refuse("a carriage return or other control character is not modelled"),
-        None => Ok(text),
+        None => Ok(()),
     }
 }
 

@@ -8,8 +8,9 @@ use syn::punctuated::Punctuated;
 use syn::{Item, UseTree, Visibility};
 
 use super::types::{Scope, Ty};
-use super::{files, filter};
+use super::{files, filter, nesting};
 use crate::settings::Settings;
+use crate::vendor::Files;
 use crate::verify::refusal::{Place, Result};
 
 const ROOT: &str = "lib";
@@ -68,18 +69,23 @@ pub(in crate::verify) struct Getter {
 }
 
 impl Crate {
-    pub(in crate::verify) fn load(directory: &Path, settings: &Settings) -> Result<Self> {
-        let mut sources = files::sources(directory, settings)?;
+    pub(in crate::verify) fn load(
+        texts: &Files,
+        directory: &Path,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let mut sources = files::sources(texts, directory, settings)?;
         let place = |file: &str| files::place(&directory.join("src").join(file));
         let (mut this, mut modules, mut mentioned) = (Self::default(), Vec::new(), BTreeSet::new());
         let mut pending = vec![(ROOT.to_owned(), true)];
         while let Some((module, is_public)) = pending.pop() {
             let name = format!("{module}.rs");
             let place = place(&name);
-            let Some(text) = sources.remove(&name) else {
+            let Some(text) = sources.remove(&*name) else {
                 return place.refuse("this module's file is missing, or declared twice");
             };
-            let file = syn::parse_file(&text)
+            nesting::check(text, &place)?;
+            let file = syn::parse_file(text)
                 .or_else(|error| place.at(error.span()).refuse(error.to_string()))?;
             mentioned.extend(filter::check(&file, &place)?);
             for item in file.items.iter().filter(|_| module == ROOT) {

@@ -8,7 +8,8 @@ use crate::verify::refusal::{Place, Result};
 use crate::verify::term::Term;
 use crate::verify::trace::Trace;
 
-/// A shared reference is the value that it points to. What can change is behind a [`Handle`].
+/// A shared reference is the value that it points to. What the function can change is
+/// behind a [`Handle`], and what others can change is a [`Value::SharedCounter`].
 #[derive(Clone, Debug)]
 pub(in crate::verify) enum Value {
     Bool(Term),
@@ -30,8 +31,10 @@ pub(in crate::verify) enum Value {
     Opaque(Box<Value>),
     /// Stands for these bytes in the exit buffer.
     Delivered(Term),
-    /// A counter that this function cannot advance.
+    /// A counter that nobody can advance during the call.
     Counter(Term),
+    /// A counter behind a shared reference, which other threads can advance at any time.
+    SharedCounter,
     /// A state, and the number of a nonce.
     Ticket(Box<Value>, Term),
     Handle(Handle),

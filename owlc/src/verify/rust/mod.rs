@@ -4,9 +4,13 @@ mod files;
 mod filter;
 mod items;
 mod machine;
+mod nesting;
 mod run;
+mod size;
+pub(super) mod stack;
 mod types;
 
+pub(super) use files::read_crate;
 pub(super) use items::{Crate, Declaration, Function, Getter, Kind};
 pub(super) use machine::{Handle, Machine, Value};
 pub(super) use types::Ty;

@@ -9,13 +9,12 @@ use syn::{BinOp, Expr, Pat, Stmt, UnOp};
 
 use super::items::Function;
 use super::machine::{Handle, Machine, Value};
+use super::stack::DEEPEST_CALL;
 use super::types::{Scope, Ty};
 use crate::spec;
 use crate::verify::axioms::Call;
 use crate::verify::refusal::{Locate, Result, Stop};
 
-/// Helpers are parsers, which call nothing. Recursion could overflow the stack.
-const DEEPEST_CALL: usize = 16;
 const RUNTIME_ENUMS: [&str; 4] = ["rt::Cipher", "rt::Fault", "rt::Hash", "rt::Mac"];
 
 enum Exit {
@@ -41,7 +40,7 @@ impl Machine<'_> {
         let Some(body) = function.body.as_ref().filter(|_| is_callable) else {
             return self
                 .place
-                .refuse("this call is too deep, or has the wrong arguments");
+                .refuse(format!("this call has the wrong arguments, or is more than {DEEPEST_CALL} deep on the stack"));
         };
         let names = function.parameters.iter().map(|(name, _)| name.clone());
         let (scope, locals) = (
@@ -307,13 +306,8 @@ impl Frame<'_, '_> {
         };
         let mut arguments = self.all(&call.args)?;
         self.machine.place = self.scope.place.of(path);
-        let (name, generics) = self.scope.resolve(path)?;
-        let own = self
-            .scope
-            .functions
-            .get(&path.segments[0].ident.to_string());
-        let name = own.filter(|_| path.segments.len() == 1).unwrap_or(&name);
-        if let Some(function) = self.machine.package.functions.get(name) {
+        let (name, generics) = self.scope.callee(path)?;
+        if let Some(function) = self.machine.package.functions.get(&name) {
             return Ok(self.machine.run(function, arguments)?);
         }
         if name
@@ -332,7 +326,7 @@ impl Frame<'_, '_> {
         let constants = self.scope.constants(generics)?;
         Ok(Call::function(
             self.machine,
-            name,
+            &name,
             constants,
             length,
             arguments,

@@ -8,9 +8,10 @@ use syn::{GenericArgument, PathArguments};
 
 use crate::verify::refusal::{Place, Result};
 
-/// A type, with shared references left out: what they point to cannot change.
+/// A type, with shared references left out: only a counter can change behind one,
+/// and the verifier takes every counter outside a `&mut` as shared.
 ///
-/// They can be copied, though, so [`Scope::owned`] refuses them where a value must be unique.
+/// References can be copied, so [`Scope::owned`] refuses them where a value must be unique.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::verify) enum Ty {
     Bool,
@@ -77,6 +78,21 @@ impl Scope {
             (None, other) => format!("std::{other}"),
         };
         Ok((words.join("::"), arguments))
+    }
+
+    /// As [`Self::resolve`], for a path that is called, and so may name a function of this file.
+    pub(super) fn callee<'a>(
+        &self,
+        path: &'a syn::Path,
+    ) -> Result<(String, Vec<&'a GenericArgument>)> {
+        let (name, generics) = self.resolve(path)?;
+        let own = self.functions.get(&path.segments[0].ident.to_string());
+        Ok((
+            own.filter(|_| path.segments.len() == 1)
+                .cloned()
+                .unwrap_or(name),
+            generics,
+        ))
     }
 
     /// A type without references, so that to give up a value of it is to lose what it holds.

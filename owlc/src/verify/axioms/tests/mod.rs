@@ -8,7 +8,6 @@ mod world;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fs;
 
 use owl_runtime::{
     self as rt, Cipher, Counter, Declassify, Fault, Hash, Mac, Reader, Secret, SecretReader,
@@ -111,19 +110,17 @@ fn cases() -> Vec<Case> {
 
 /// The verifier's reading of a crate whose one function is `case`.
 fn load(case: &str) -> Crate {
-    let directory = tempfile::tempdir().unwrap();
     let manifest = "package.edition = '2024'\ndependencies.owl-runtime.path = 'runtime'";
     let source = format!(
         "use owl_runtime::{{self as rt, Cipher, Counter, Declassify, Fault, Hash, Mac, Reader, Secret, SecretReader}};
          pub fn case(a: (), b: (), c: (), secret: (), key: (), n: (), number: (), entropy: (), output: (),
              exit: (), counter: (), network: (), slot: (), ticket: ()) {{ Ok({case}) }}"
     );
-    fs::write(directory.path().join("Cargo.toml"), manifest).unwrap();
-    fs::create_dir(directory.path().join("src")).unwrap();
-    fs::write(directory.path().join("src/lib.rs"), source).unwrap();
+    let files = [("Cargo.toml", manifest), ("src/lib.rs", &source)];
+    let files = files.map(|(name, text)| (name.to_owned(), text.to_owned()));
     let mut settings = Settings::default();
     settings.package.runtime = Some("runtime".to_owned());
-    Crate::load(directory.path(), &settings).unwrap()
+    Crate::load(&files.into(), "nowhere".as_ref(), &settings).unwrap()
 }
 
 /// What the verifier says happens on one path.
