@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| wg_daemon::fuzz::datagrams(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| wg_engine::fuzz::datagrams(input));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| wg_daemon::fuzz::frames(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| wg_engine::fuzz::frames(input));

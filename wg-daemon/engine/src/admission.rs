@@ -2,26 +2,27 @@
 //!
 //! The data path does only the two MAC checks and queues the message. Under
 //! load, messages without a cookie go to a second queue, to be answered with
-//! one, so a flood cannot crowd out those that have one.
+//! one, so a flood cannot crowd out those that have one. Both queues have a bound.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, INITIATION_LEN, Identity};
+use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, INITIATION_LEN, Identity, Reject};
 
-use super::limits::{
+use crate::config::Config;
+use crate::limits::{
     COOKIE_SECRET_LIFETIME, MAX_QUEUED_HANDSHAKES, UNDER_LOAD_DEPTH, UNDER_LOAD_LINGER,
 };
-use super::rate_limit::{SourceLimiter, network_of};
-use super::{Context, Device, DropReason, Endpoint, Instant, Route};
+use crate::rate_limit::{SourceLimiter, network_of};
+use crate::{Context, Device, DropReason, Endpoint, Instant, Route};
 
 /// Once the cookie queue is half full, the places that one source may take in it.
 const FAIR_SHARE: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Admission {
+pub(crate) struct Admission {
     admitted: VecDeque<Queued>,
     cookieless: VecDeque<Queued>,
     cookieless_by_source: HashMap<IpAddr, usize>,
@@ -37,7 +38,7 @@ struct Queued {
 
 impl Device {
     /// Queues an initiation or a response.
-    pub(super) fn admit(
+    pub(crate) fn admit(
         &self,
         message: &[u8],
         from: Endpoint,
@@ -67,7 +68,7 @@ impl Device {
     }
 
     /// Handles one message from each queue. Returns whether there was any.
-    pub(super) fn serve_handshake_queue(&self, cx: &mut Context) -> bool {
+    pub(crate) fn serve_handshake_queue(&self, cx: &mut Context) -> bool {
         let config = self.config.read();
         let identity = config.identity.as_ref().filter(|_| self.is_up());
         let (admitted, cookieless) = self.admission.lock().pop();
@@ -94,10 +95,47 @@ impl Device {
         admitted.is_some() || cookieless.is_some()
     }
 
+    fn receive_initiation(
+        &self,
+        config: &Config,
+        identity: &Identity,
+        message: &[u8],
+        from: Endpoint,
+        cx: &mut Context,
+    ) -> Result<(), DropReason> {
+        let received = identity.receive_initiation(message, |key| {
+            self.lock(config.peers.get(key)?, cx).remote(identity)
+        });
+        if let Err(Reject::UnknownPeer(key)) = received {
+            let mut strangers = self.strangers.lock();
+            strangers.note(Some(key), from.remote, cx.now.instant);
+        }
+        let received = received?;
+        let peer = config.peers.get(&received.peer());
+        let peer = peer.ok_or(DropReason::UnknownPeer)?;
+        self.lock(peer, cx)
+            .respond(received, from, config.peers.len() == 1)
+    }
+
+    fn receive_response(
+        &self,
+        config: &Config,
+        identity: &Identity,
+        index: u32,
+        message: &[u8],
+        from: Endpoint,
+        cx: &mut Context,
+    ) -> Result<(), DropReason> {
+        let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex)?;
+        let mut peer = self.lock(&peer, cx);
+        peer.receive_response(identity, index, message, from, config.peers.len() == 1)
+    }
+
+    /// Whitepaper, section 5.4.7.
     fn send_cookie(&self, identity: &Identity, queued: &Queued, cx: &mut Context) {
         let mut reply = [0; COOKIE_REPLY_LEN];
         let source = source_bytes(queued.from.remote);
-        // Not under the lock: in a flood the workers need it for every datagram.
+        // The reply is made outside the lock, which a flood takes for every datagram.
         let secret = Arc::clone(self.admission.lock().secret(cx));
         let made = identity.cookie_reply(&secret, &queued.message, &source, cx.rng, &mut reply);
         if made.is_ok() {

@@ -1,4 +1,6 @@
 //! Cryptokey routing: which peer an inner address belongs to (whitepaper, section 2).
+//!
+//! A prefix has one owner at most, and is in the trie exactly while it is in its owner's list.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

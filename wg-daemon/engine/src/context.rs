@@ -1,106 +1,125 @@
-//! What the device is given in place of a clock, a random source and sockets.
+//! What the driver lends the device in place of a clock, a random source and a network.
 
 use std::net::{IpAddr, SocketAddr};
-use std::ops::{Add, Sub};
 use std::sync::Arc;
-use std::time::Duration;
 
 use wg_glue::Entropy;
 
-use super::Peer;
+use crate::{Now, Peer};
 
+/// All that a call may use of the outside world. One context may serve a batch of calls.
 pub struct Context<'a> {
-    pub now: Now,
-    pub rng: &'a mut dyn Entropy,
-    pub out: &'a mut dyn Output,
+    pub(crate) now: Now,
+    pub(crate) rng: &'a mut dyn Entropy,
+    pub(crate) out: &'a mut dyn Output,
 }
 
-impl Context<'_> {
-    pub(super) fn random_u32(&mut self) -> u32 {
+impl<'a> Context<'a> {
+    /// Keys are drawn from `rng`, so it must be a cryptographic source, such as the kernel's.
+    pub fn new(now: Now, rng: &'a mut dyn Entropy, out: &'a mut dyn Output) -> Self {
+        Self { now, rng, out }
+    }
+
+    pub(crate) fn random_u32(&mut self) -> u32 {
         let mut bytes = [0; 4];
         self.rng.fill(&mut bytes);
         u32::from_le_bytes(bytes)
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    /// The calendar, which may jump either way.
-    pub unix: Duration,
-}
+/// The device's way out, which the driver implements.
+///
+/// The device may hold its locks while it calls these methods. They must not call the
+/// device, except for [`Device::count_drops`](crate::Device::count_drops).
+pub trait Output {
+    /// Returns room for a datagram of exactly `len` bytes, all of which the device fills.
+    /// The driver sends it along `route` at any time after the device's next call here, or
+    /// after the device has returned. Datagrams should leave in the order of these calls.
+    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8];
 
-/// Nanoseconds on a clock that never goes back and keeps running during suspend.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instant(u64);
+    /// Asks for [`Device::service`](crate::Device::service) to be called soon.
+    fn wake(&mut self);
 
-impl Instant {
-    pub fn from_boot(elapsed: Duration) -> Self {
-        Self::default() + elapsed
-    }
+    /// Gives the host an ICMP error about a packet that no peer can take. By default it is
+    /// dropped, and the packet's sender waits for a timeout instead.
+    fn inject(&mut self, _packet: &[u8]) {}
 
-    pub fn since_boot(self) -> Duration {
-        Duration::from_nanos(self.0)
-    }
-}
+    /// A driver with several threads sends its pending datagrams now. They waited for a
+    /// handshake, and newer ones from another thread would otherwise overtake them.
+    fn flush(&mut self) {}
 
-impl Add<Duration> for Instant {
-    type Output = Self;
-
-    fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_nanos() as u64))
-    }
-}
-
-/// Saturates, since one thread's "now" may be behind what another has recorded.
-impl Sub for Instant {
-    type Output = Duration;
-
-    fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
-    }
+    /// An authentic handshake message came along `path`, and its answer is about to be made.
+    /// `is_idle` says that it is from the device's only peer, which has no packets in flight,
+    /// so the driver can change how it sends without reordering any.
+    fn path_confirmed(&mut self, _path: Endpoint, _is_idle: bool) {}
 }
 
 /// The two ends of a path outside the tunnel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Endpoint {
+    /// The other end's address.
     pub remote: SocketAddr,
-    /// Where the remote end last wrote to, which is where answers must come from.
+    /// The address that the other end last wrote to. On a host with several, answers must
+    /// come from it. A driver that cannot tell leaves it out.
     pub local: Option<LocalAddress>,
 }
 
+impl From<SocketAddr> for Endpoint {
+    fn from(remote: SocketAddr) -> Self {
+        Self {
+            remote,
+            local: None,
+        }
+    }
+}
+
+/// Where a datagram reached this host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalAddress {
+    /// The datagram's destination.
     pub ip: IpAddr,
-    /// The index of the interface that the datagram came in by.
+    /// The index of the network interface that it came in by.
     pub interface: u32,
 }
 
-/// Where and how a datagram travels.
-#[derive(Clone, Copy)]
-pub struct Route<'a> {
-    pub endpoint: Endpoint,
+/// How a datagram came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Arrival {
+    /// The path that it took.
+    pub from: Endpoint,
+    /// The DSCP and ECN bits of its IP header.
     pub traffic_class: u8,
-    /// Whom to tell how sending went. A cookie reply has nobody.
+}
+
+impl Arrival {
+    /// A driver that cannot read the traffic class gives zero.
+    pub fn new(from: impl Into<Endpoint>, traffic_class: u8) -> Self {
+        Self {
+            from: from.into(),
+            traffic_class,
+        }
+    }
+}
+
+/// Where and how a datagram is to travel.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Route<'a> {
+    /// The path to take.
+    pub endpoint: Endpoint,
+    /// The DSCP and ECN bits for its IP header.
+    pub traffic_class: u8,
+    /// The peer that it is for. A cookie reply has none.
     pub peer: Option<&'a Arc<Peer>>,
 }
 
-/// The device's way out. The device may hold locks while it calls these, except
-/// where [`super::Device::send`] says otherwise.
-pub trait Output {
-    /// Room for a datagram of `len` bytes, all of which the caller fills.
-    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8];
-
-    /// Sends what is pending, ahead of anything that another thread makes later.
-    fn flush(&mut self);
-
-    /// Hands the host an IP packet that the device made up.
-    fn inject(&mut self, packet: &[u8]);
-
-    /// An authentic handshake message came along `path`. With `may_dedicate`, it is from the
-    /// device's only peer, which has nothing in flight that a change of socket could reorder.
-    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool);
-
-    /// Asks for [`super::Device::service`] to be called.
-    fn wake(&mut self);
+impl<'a> Route<'a> {
+    pub(crate) fn to_peer(peer: &'a Arc<Peer>, endpoint: Endpoint, traffic_class: u8) -> Self {
+        Self {
+            endpoint,
+            traffic_class,
+            peer: Some(peer),
+        }
+    }
 }

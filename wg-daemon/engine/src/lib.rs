@@ -1,127 +1,88 @@
-//! A WireGuard interface without its I/O: peers, keys, timers and routing.
+//! A WireGuard interface without its I/O: peers, keys, timers and cryptokey routing.
 //!
-//! Time, randomness and the way out come with each call, in a [`Context`], so
-//! devices can run against each other on a virtual clock. Any number of threads
-//! may move packets at once; handshakes and timers run in [`Device::service`].
+//! Every message is built and checked by code that is generated from a model of the
+//! protocol. This crate decides when. It reads no clock, opens no socket, starts no thread
+//! and writes no log. The program that embeds it, called the *driver*, does all of that.
 //!
-//! Locks are taken in this order: the configuration, one peer, then any one of
-//! the smaller tables.
+//! # Driving a device
+//!
+//! Each call takes a [`Context`]: the time, a random source and the driver's [`Output`],
+//! into whose buffers the device writes its datagrams.
+//!
+//! | When | Call |
+//! |---|---|
+//! | At the start | [`Device::configure`], then [`Device::set_up`] |
+//! | The host has an IP packet | [`Device::send`] |
+//! | A UDP datagram has arrived | [`Device::receive`], and give the host what it returns |
+//! | [`Output::wake`] was called, or the deadline has come | [`Device::service`], which returns the next deadline, then [`Device::poll_event`] until it is empty |
+//!
+//! `examples/tunnel.rs` is a whole driver. A faster one moves many packets at a time, with
+//! [`Device::send_frame`], [`Device::receive_batched`] and the [`offload`] module.
+//! [`uapi`] reads and writes a configuration as the text that `wg` uses.
+//!
+//! # What a driver can rely on
+//!
+//! - Any number of threads may call one device at once.
+//! - No datagram and no packet can cause a panic.
+//! - Every queue and table has a bound.
+//! - Packets of an established session cause no allocation and no Diffie-Hellman.
+
+#![forbid(unsafe_code)]
 
 mod admission;
 mod allowed_ips;
 mod config;
 mod context;
 mod counters;
-mod diagnosis;
-mod handshake;
-mod held;
-mod keys;
+mod device;
+mod event;
+mod indices;
 pub mod limits;
-mod loops;
-mod moves;
-pub mod packet;
+mod packet;
 mod peer;
+mod problem;
 mod rate_limit;
 mod receive;
 mod report;
 mod schedule;
 mod send;
-mod timers;
+mod strangers;
+mod time;
+pub mod uapi;
 
-#[cfg(any(test, fuzzing, feature = "simulation"))]
+// These two serve this project's own tests and fuzz targets, and may change at any time.
+#[cfg(any(test, feature = "simulation"))]
+#[doc(hidden)]
+pub mod fuzz;
+#[cfg(any(test, feature = "simulation"))]
+#[doc(hidden)]
 pub mod simulation;
+
+#[cfg(clippy)]
+mod banned;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
+pub use ipnet::IpNet;
+pub use wg_glue::{Entropy, PresharedKey, PrivateKey, PublicKey, cipher_name, force_portable};
 
-use parking_lot::{Mutex, RwLock};
-
-pub use config::{Changes, PeerChange, PrefixChange};
-pub use context::{Context, Endpoint, Instant, LocalAddress, Now, Output, Route};
+pub use config::{Changes, ConfigError, PeerChange, PrefixChange};
+pub use context::{Arrival, Context, Endpoint, LocalAddress, Output, Route};
 pub use counters::DropReason;
-pub use diagnosis::{Stranger, Trouble};
+pub use device::Device;
+pub use event::{Event, PeerLabel};
 pub use peer::Peer;
+pub use problem::Problem;
 pub use rate_limit::Bucket;
-pub use receive::{Arrival, Inbound, Packets};
+pub use receive::{Packets, ReceiveBatch};
 pub use report::PeerReport;
+pub use strangers::Stranger;
+pub use time::{Instant, Now};
 
-/// Handshake messages and timers handled by one call of [`Device::service`].
-const SERVICE_SLICE: usize = 16;
-
-#[derive(Default)]
-pub struct Device {
-    config: RwLock<config::Config>,
-    indices: keys::Indices,
-    schedule: schedule::Schedule,
-    admission: Mutex<admission::Admission>,
-    held_bytes: held::Budget,
-    calendar: Mutex<handshake::Calendar>,
-    icmp_rate: Mutex<Bucket>,
-    strangers: Mutex<diagnosis::Strangers>,
-    counters: counters::Counters,
-    pub moves: moves::Moves,
-    up: AtomicBool,
-    mtu: AtomicUsize,
-    listen_port: AtomicU16,
-}
-
-impl Device {
-    /// A device without a key or peers, its link down.
-    pub fn new() -> Self {
-        let device = Self::default();
-        device.set_mtu(limits::DEFAULT_MTU);
-        device
-    }
-
-    /// Does a bounded slice of the work that is kept off the data path.
-    /// Returns when to call again, unless [`Output::wake`] asks sooner.
-    pub fn service(&self, cx: &mut Context) -> Option<Instant> {
-        let more_messages = (0..SERVICE_SLICE).all(|_| self.serve_handshake_queue(cx));
-        for _ in 0..SERVICE_SLICE {
-            let Some(peer) = self.schedule.pop_due(cx.now.instant) else {
-                break;
-            };
-            let config = self.config.read();
-            self.lock(&peer, cx).run_timers(config.identity.as_ref());
-        }
-        if more_messages {
-            Some(cx.now.instant)
-        } else {
-            self.schedule.next_deadline()
-        }
-    }
-
-    /// Follows the link. Going down wipes keys and stops timers; configuration
-    /// and counters stay.
-    pub fn set_up(&self, up: bool, cx: &mut Context) {
-        // Exclusive, so that no handshake finishes behind the wipe.
-        let config = self.config.write();
-        if self.up.swap(up, Relaxed) == up {
-            return;
-        }
-        for peer in config.peers.values() {
-            let mut peer = self.lock(peer, cx);
-            if up { peer.start() } else { peer.stop() }
-        }
-    }
-
-    pub fn is_up(&self) -> bool {
-        self.up.load(Relaxed)
-    }
-
-    pub fn set_mtu(&self, mtu: usize) {
-        self.mtu.store(mtu, Relaxed);
-    }
-
-    /// The port that datagrams leave from, by which the device knows its own
-    /// should they be routed back into it.
-    pub fn set_listen_port(&self, port: u16) {
-        self.listen_port.store(port, Relaxed);
-    }
-
-    pub fn count_drops(&self, reason: DropReason, packets: usize) {
-        self.counters.add_drops(reason, packets);
-    }
+/// For a Linux TUN device with offloads, whose every read and write is a *frame*: a
+/// [`Header`](offload::Header), then one packet or many that share their headers.
+pub mod offload {
+    pub use crate::packet::merge::{MAX_SEGMENTS, Merged};
+    pub use crate::packet::segment::{Frame, MAX_FRAME_LEN, PADDING};
+    pub use crate::packet::vnet::{HEADER_LEN, Header};
 }

@@ -1,11 +1,12 @@
-//! Token buckets.
+//! Token buckets on the driver's clock, and the limit on handshakes from one source
+//! (whitepaper, section 5.3). The table of sources has a bound.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
-use super::Instant;
-use super::limits::MAX_RATE_LIMITED_SOURCES;
+use crate::Instant;
+use crate::limits::MAX_RATE_LIMITED_SOURCES;
 
 /// A token bucket, kept as the time at which it will be full again.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +29,7 @@ const HANDSHAKE_BURST: u32 = 5;
 
 /// Handshakes per source, for sources that have shown a cookie.
 #[derive(Default)]
-pub(super) struct SourceLimiter {
+pub(crate) struct SourceLimiter {
     buckets: HashMap<IpAddr, Bucket>,
     next_sweep: Instant,
 }
@@ -49,7 +50,7 @@ impl SourceLimiter {
 }
 
 /// One IPv6 host commonly has a whole /64.
-pub(super) fn network_of(source: IpAddr) -> IpAddr {
+pub(crate) fn network_of(source: IpAddr) -> IpAddr {
     match source {
         IpAddr::V4(_) => source,
         IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),

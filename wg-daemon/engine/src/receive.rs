@@ -1,80 +1,57 @@
-//! From the network to the TUN device, in two steps.
+//! From the network to the host, in two steps.
 //!
-//! [`Device::receive`] decrypts, outside every lock and changing nothing.
-//! [`Device::accept`] then takes each peer's lock once for a whole run of
-//! authentic messages and decides which of their packets the host gets.
+//! The first decrypts a message outside every lock. The second takes the peer's lock once
+//! for a whole run of authentic messages. The host gets a packet only if its message is
+//! authentic and no replay, and its source belongs to the peer that sent it (whitepaper,
+//! sections 2 and 5.4.6).
 
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
-use wg_glue::{Header, Opened, Session, TRANSPORT_OVERHEAD};
+use wg_glue::{Header, Opened, Session};
 
-use super::keys::{NextKeys, Role, is_expired};
-use super::limits::REKEY_ON_RECEIVE_TIME;
-use super::peer::LockedPeer;
-use super::{Context, Device, DropReason, Endpoint, Peer, Trouble};
+use crate::config::Config;
 use crate::packet::{ecn, ip};
+use crate::peer::Message;
+use crate::{Arrival, Context, Device, DropReason, Peer, Problem};
 
-/// How a datagram came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
-    pub from: Endpoint,
-    pub traffic_class: u8,
-}
-
-/// A batch of decrypted messages. It allocates only when it is made.
-pub struct Inbound {
+/// Decrypted messages that await [`Device::accept`]. It allocates only when it is made.
+pub struct ReceiveBatch {
     plaintext: Box<[u8]>,
     used: usize,
-    runs: Vec<Run>,
+    /// Each run, with its part of `messages`.
+    runs: Vec<(Run, Range<usize>)>,
     messages: Vec<Message>,
     /// The packets that have passed every check.
     packets: Vec<Range<usize>>,
 }
 
-/// Consecutive messages under the same keys that came the same way.
+/// What consecutive messages share if they are under the same keys and came the same way.
 struct Run {
     peer: Arc<Peer>,
     session: Arc<Session>,
     index: u32,
     arrival: Arrival,
-    messages: Range<usize>,
 }
 
-struct Message {
-    start: usize,
-    opened: Opened,
-    /// Passed the replay window.
-    fresh: bool,
-}
-
-impl Inbound {
-    /// `bytes` must be enough for the largest datagram.
-    pub fn new(bytes: usize, messages: usize) -> Self {
+impl ReceiveBatch {
+    /// Room for so many datagrams, of so many bytes together. That must be enough for the
+    /// longest single one.
+    pub fn new(bytes: usize, datagrams: usize) -> Self {
         Self {
             plaintext: vec![0; bytes].into(),
             used: 0,
-            runs: Vec::with_capacity(messages),
-            messages: Vec::with_capacity(messages),
-            packets: Vec::with_capacity(messages),
+            runs: Vec::with_capacity(datagrams),
+            messages: Vec::with_capacity(datagrams),
+            packets: Vec::with_capacity(datagrams),
         }
     }
 
+    /// If this is false, call [`Device::accept`] before adding the datagram.
     pub fn has_room_for(&self, datagram: &[u8]) -> bool {
         self.messages.len() < self.messages.capacity()
             && self.used + datagram.len() <= self.plaintext.len()
-    }
-
-    fn push(&mut self, opened: Opened) {
-        self.messages.push(Message {
-            start: self.used,
-            opened,
-            fresh: false,
-        });
-        self.used += opened.len();
-        if let Some(run) = self.runs.last_mut() {
-            run.messages.end = self.messages.len();
-        }
     }
 }
 
@@ -94,93 +71,80 @@ impl<'a> Iterator for Packets<'a> {
 }
 
 impl Device {
-    /// Takes one datagram, for which `batch` must have room.
-    pub fn receive(
+    /// Takes one UDP datagram, and returns the IP packet in it. That is decrypted to the start
+    /// of `out`, which needs the datagram's length less [`TRANSPORT_OVERHEAD`]. A keepalive or
+    /// a handshake message gives `None`; the latter waits for [`service`](Self::service).
+    ///
+    /// An error only says why the datagram was dropped. It has been counted, and the driver
+    /// need do nothing.
+    ///
+    /// [`TRANSPORT_OVERHEAD`]: crate::limits::TRANSPORT_OVERHEAD
+    pub fn receive<'a>(
         &self,
         datagram: &[u8],
         arrival: &Arrival,
-        batch: &mut Inbound,
+        out: &'a mut [u8],
+        cx: &mut Context,
+    ) -> Result<Option<&'a [u8]>, DropReason> {
+        let count = |reason| self.dropped(reason, 1);
+        let Some(index) = self.sort(datagram, arrival, cx).map_err(count)? else {
+            return Ok(None);
+        };
+        let opened = self.start_run(index, datagram, arrival, out, cx);
+        let (run, opened) = opened.map_err(count)?;
+        let mut message = [Message::new(0, opened)];
+        self.lock(&run.peer, cx)
+            .accept_run(index, &run.session, arrival.from, &mut message)?;
+        if opened.is_empty() {
+            return Ok(None);
+        }
+        let padded = &mut out[..opened.len()];
+        let len = self.check_packet(&self.config.read(), &run, padded, &mut None, cx);
+        Ok(Some(&padded[..len.map_err(count)?]))
+    }
+
+    /// Does the first half of [`receive`](Self::receive): decrypts a datagram into `batch`,
+    /// which must have room for it. Threads can do this side by side, and then call
+    /// [`accept`](Self::accept) in the order in which their datagrams came.
+    pub fn receive_batched(
+        &self,
+        datagram: &[u8],
+        arrival: &Arrival,
+        batch: &mut ReceiveBatch,
         cx: &mut Context,
     ) {
-        let result = match Header::parse(datagram) {
-            Some(Header::Transport { receiver }) => {
-                self.open(receiver, datagram, arrival, batch, cx)
-            }
-            Some(Header::Initiation | Header::Response { .. }) => {
-                self.admit(datagram, arrival.from, cx)
-            }
-            Some(Header::CookieReply { receiver }) => self.receive_cookie(receiver, datagram, cx),
-            None => Err(DropReason::Malformed),
-        };
+        let result = self.sort(datagram, arrival, cx).and_then(|index| {
+            index.map_or(Ok(()), |index| {
+                self.open(index, datagram, arrival, batch, cx)
+            })
+        });
         if let Err(reason) = result {
             self.count_drops(reason, 1);
         }
     }
 
-    fn open(
-        &self,
-        index: u32,
-        datagram: &[u8],
-        arrival: &Arrival,
-        batch: &mut Inbound,
-        cx: &mut Context,
-    ) -> Result<(), DropReason> {
-        let out = &mut batch.plaintext[batch.used..];
-        let opened = match batch.runs.last() {
-            Some(run) if run.index == index && run.arrival == *arrival => {
-                run.session.open(datagram, out)?
-            }
-            _ => {
-                let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex)?;
-                let mut locked = self.lock(&peer, cx);
-                let confirming = locked.confirm(index, datagram, arrival.from, out)?;
-                let session = locked.receiving_session(index)?;
-                drop(locked);
-                let opened = confirming.map_or_else(|| session.open(datagram, out), Ok)?;
-                batch.runs.push(Run {
-                    peer,
-                    session,
-                    index,
-                    arrival: *arrival,
-                    messages: batch.messages.len()..batch.messages.len(),
-                });
-                opened
-            }
-        };
-        batch.push(opened);
-        Ok(())
-    }
-
-    /// Applies the batch's messages to their peers and empties it.
-    pub fn accept<'a>(&self, batch: &'a mut Inbound, cx: &mut Context) -> Packets<'a> {
+    /// Empties the batch, and returns the packets in it that the host is to get.
+    pub fn accept<'a>(&self, batch: &'a mut ReceiveBatch, cx: &mut Context) -> Packets<'a> {
         batch.packets.clear();
-        for run in batch.runs.drain(..) {
-            let messages = &mut batch.messages[run.messages.clone()];
-            self.lock(&run.peer, cx).accept_run(&run, messages);
+        for (run, messages) in batch.runs.drain(..) {
+            let (messages, from) = (&mut batch.messages[messages], run.arrival.from);
+            let mut peer = self.lock(&run.peer, cx);
+            if peer
+                .accept_run(run.index, &run.session, from, messages)
+                .is_err()
+            {
+                continue;
+            }
+            drop(peer);
 
             let config = self.config.read();
             let mut allowed_source = None;
             for message in messages.iter().filter(|m| m.fresh && !m.opened.is_empty()) {
-                let padded = &mut batch.plaintext[message.start..][..message.opened.len()];
-                let Some(header) = ip::Header::parse(padded) else {
-                    self.count_drops(DropReason::BadPacket, 1);
-                    continue;
-                };
-                if allowed_source != Some(header.source) {
-                    let owner = config.allowed_ips.lookup(header.source);
-                    if !owner.is_some_and(|owner| Arc::ptr_eq(owner, &run.peer)) {
-                        self.count_drops(DropReason::SourceNotAllowed, 1);
-                        let trouble = Trouble::SourceNotAllowed(header.source);
-                        self.lock(&run.peer, cx).note(trouble);
-                        continue;
-                    }
-                    allowed_source = Some(header.source);
-                }
-                if ecn::decapsulate(&header, padded, run.arrival.traffic_class) {
-                    let start = message.start;
-                    batch.packets.push(start..start + header.total_len);
-                } else {
-                    self.count_drops(DropReason::Congestion, 1);
+                let start = message.start;
+                let padded = &mut batch.plaintext[start..][..message.opened.len()];
+                match self.check_packet(&config, &run, padded, &mut allowed_source, cx) {
+                    Ok(len) => batch.packets.push(start..start + len),
+                    Err(reason) => self.count_drops(reason, 1),
                 }
             }
         }
@@ -191,87 +155,108 @@ impl Device {
             ranges: batch.packets.iter(),
         }
     }
-}
 
-impl LockedPeer<'_, '_> {
-    /// If `index` names keys that await their first message, opens it and so
-    /// completes the handshake.
-    fn confirm(
-        &mut self,
+    /// Returns the receiver index of a transport message, and deals with any other datagram.
+    #[inline]
+    fn sort(
+        &self,
+        datagram: &[u8],
+        arrival: &Arrival,
+        cx: &mut Context,
+    ) -> Result<Option<u32>, DropReason> {
+        match Header::parse(datagram).ok_or(DropReason::Malformed)? {
+            Header::Transport { receiver } => return Ok(Some(receiver)),
+            Header::Initiation | Header::Response { .. } => {
+                self.admit(datagram, arrival.from, cx)?;
+            }
+            Header::CookieReply { receiver } => {
+                let peer = self
+                    .indices
+                    .peer(receiver)
+                    .ok_or(DropReason::UnknownIndex)?;
+                self.lock(&peer, cx).receive_cookie(receiver, datagram)?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds a transport message to the batch's last run, or starts another.
+    fn open(
+        &self,
         index: u32,
         datagram: &[u8],
-        from: Endpoint,
+        arrival: &Arrival,
+        batch: &mut ReceiveBatch,
+        cx: &mut Context,
+    ) -> Result<(), DropReason> {
+        let (out, number) = (&mut batch.plaintext[batch.used..], batch.messages.len());
+        let opened = match batch.runs.last_mut() {
+            Some((run, messages)) if run.index == index && run.arrival == *arrival => {
+                let opened = run.session.open(datagram, out)?;
+                messages.end += 1;
+                opened
+            }
+            _ => {
+                let (run, opened) = self.start_run(index, datagram, arrival, out, cx)?;
+                batch.runs.push((run, number..number + 1));
+                opened
+            }
+        };
+        batch.messages.push(Message::new(batch.used, opened));
+        batch.used += opened.len();
+        Ok(())
+    }
+
+    /// Finds the keys of a transport message, and decrypts it into `out`.
+    #[inline]
+    fn start_run(
+        &self,
+        index: u32,
+        datagram: &[u8],
+        arrival: &Arrival,
         out: &mut [u8],
-    ) -> Result<Option<Opened>, DropReason> {
-        let now = self.now();
-        let slot = &mut self.state.keys.next;
-        let Some(next) = slot.take_if(|next| next.index == index && !is_expired(next.born, now))
-        else {
-            return Ok(None);
+        cx: &mut Context,
+    ) -> Result<(Run, Opened), DropReason> {
+        let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex)?;
+        let mut locked = self.lock(&peer, cx);
+        let confirming = locked.confirm(index, datagram, arrival.from, out)?;
+        let session = locked.receiving_session(index)?;
+        drop(locked);
+        let opened = confirming.map_or_else(|| session.open(datagram, out), Ok)?;
+        let run = Run {
+            peer,
+            session,
+            index,
+            arrival: *arrival,
         };
-        let NextKeys { keys, born, .. } = *next;
-        match keys.confirm(datagram, out) {
-            Ok((session, opened)) => {
-                self.install(session, index, born, Role::Responder);
-                self.roam(from);
-                self.complete_handshake();
-                Ok(Some(opened))
-            }
-            Err((keys, reject)) => {
-                *slot = Some(Box::new(NextKeys { keys, index, born }));
-                Err(reject.into())
-            }
-        }
+        Ok((run, opened))
     }
 
-    fn receiving_session(&mut self, index: u32) -> Result<Arc<Session>, DropReason> {
-        let now = self.now();
-        let keypair = self.state.keys.by_index(index);
-        let live = keypair.filter(|keypair| !is_expired(keypair.born, now));
-        Ok(Arc::clone(&live.ok_or(DropReason::ExpiredKey)?.session))
-    }
-
-    fn accept_run(&mut self, run: &Run, messages: &mut [Message]) {
-        // The keys may have been wiped while the run was being decrypted.
-        let keypair = self.state.keys.by_index(run.index);
-        let Some(keypair) = keypair.filter(|pair| Arc::ptr_eq(&pair.session, &run.session)) else {
-            return self
-                .device
-                .count_drops(DropReason::ExpiredKey, messages.len());
-        };
-        let (mut fresh, mut padded_len) = (0, 0);
-        for message in messages {
-            message.fresh = keypair.window.accept(&message.opened);
-            if message.fresh {
-                fresh += 1;
-                padded_len += message.opened.len();
-            } else {
-                self.device.count_drops(DropReason::Replay, 1);
+    /// Returns the length of the packet in `padded`, if the host may have it.
+    /// `allowed_source` is the last source that passed in this run, which saves a lookup.
+    #[inline]
+    fn check_packet(
+        &self,
+        config: &Config,
+        run: &Run,
+        padded: &mut [u8],
+        allowed_source: &mut Option<IpAddr>,
+        cx: &mut Context,
+    ) -> Result<usize, DropReason> {
+        let header = ip::Header::parse(padded).ok_or(DropReason::BadPacket)?;
+        if *allowed_source != Some(header.source) {
+            let owner = config.allowed_ips.lookup(header.source);
+            if !owner.is_some_and(|owner| Arc::ptr_eq(owner, &run.peer)) {
+                let problem = Problem::SourceNotAllowed(header.source);
+                self.lock(&run.peer, cx).note(problem);
+                return Err(DropReason::SourceNotAllowed);
             }
+            *allowed_source = Some(header.source);
         }
-        if fresh == 0 {
-            return;
+        if ecn::decapsulate(&header, padded, run.arrival.traffic_class) {
+            Ok(header.total_len)
+        } else {
+            Err(DropReason::Congestion)
         }
-        self.message_received(run.arrival.from, padded_len + fresh * TRANSPORT_OVERHEAD);
-
-        let now = self.now();
-        let state = &mut *self.state;
-        if padded_len > 0 {
-            state.timers.data_received(now);
-        }
-        if let Some(current) = state.keys.for_sending(now)
-            && current.role == Role::Initiator
-            && now >= current.born + REKEY_ON_RECEIVE_TIME
-        {
-            state.timers.keys_wanted(now);
-        }
-    }
-
-    /// Accounts for authentic messages that are not replays.
-    pub fn message_received(&mut self, from: Endpoint, len: usize) {
-        let now = self.now();
-        self.roam(from);
-        self.state.rx_bytes += len as u64;
-        self.state.timers.message_received(now);
     }
 }

@@ -1,4 +1,4 @@
-//! Reading the device's state.
+//! Reading the device's state. No lock is held while the driver's code runs.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,29 +8,49 @@ use std::time::Duration;
 use ipnet::IpNet;
 use wg_glue::{Identity, PresharedKey, PrivateKey, PublicKey};
 
-use super::{Device, DropReason, Endpoint, Instant, LocalAddress, Peer, Stranger, Trouble};
+use crate::allowed_ips::Owner;
+use crate::{Device, DropReason, Instant, LocalAddress, Peer, Problem, Stranger};
 
 /// One peer at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PeerReport {
-    pub key: PublicKey,
+    /// The peer's key.
+    pub public_key: PublicKey,
+    /// The name that it was configured with, or an empty one.
     pub name: Box<str>,
+    /// The key that its handshakes mix in.
     pub preshared_key: Option<Box<PresharedKey>>,
+    /// Where its datagrams are sent.
     pub endpoint: Option<SocketAddr>,
-    /// Unix time.
+    /// When its last handshake completed, as Unix time.
     pub last_handshake: Option<Duration>,
+    /// The bytes of all messages to it.
     pub tx_bytes: u64,
+    /// The bytes of all authentic messages from it.
     pub rx_bytes: u64,
+    /// The interval of its persistent keepalive, or zero.
     pub keepalive_seconds: u16,
+    /// Its prefixes, in the order in which they were added.
     pub allowed_ips: Vec<IpNet>,
-    /// Each with the time since it was last seen.
-    pub troubles: Vec<(Trouble, Duration)>,
+    /// What seems to be wrong, each with the time since it was last seen.
+    pub problems: Vec<(Problem, Duration)>,
+}
+
+impl PeerReport {
+    /// A peer that has just been created, for a program that reads reports from text.
+    pub fn new(public_key: PublicKey) -> Self {
+        Peer::new(public_key, 0).report(Vec::new(), Instant::default())
+    }
 }
 
 impl Device {
+    /// The key that the device was configured with.
     pub fn private_key(&self) -> Option<PrivateKey> {
         self.config.read().private_key.clone()
     }
 
+    /// The key that peers know the device by.
     pub fn public_key(&self) -> Option<PublicKey> {
         self.config
             .read()
@@ -43,7 +63,7 @@ impl Device {
     /// the caller may be as slow as it likes; a peer removed meanwhile is left out.
     pub fn peer_reports(&self, now: Instant) -> impl Iterator<Item = PeerReport> {
         let mut peers = self.peers();
-        peers.sort_unstable_by_key(|peer| peer.serial);
+        peers.sort_unstable_by_key(|peer| peer.serial());
         peers
             .into_iter()
             .filter_map(move |peer| self.report(&peer, now))
@@ -51,57 +71,38 @@ impl Device {
 
     fn report(&self, peer: &Arc<Peer>, now: Instant) -> Option<PeerReport> {
         let config = self.config.read();
-        let configured = config.peers.get(&peer.key);
+        let configured = config.peers.get(&peer.public_key());
         configured.filter(|configured| Arc::ptr_eq(configured, peer))?;
-        let allowed_ips = config.allowed_ips.of(peer).collect();
-
-        let state = peer.state.lock();
-        let errno = peer.send_errno();
-        let refused_source = state.troubles.refused_source;
-        let troubles = [
-            (errno != 0).then_some((Trouble::SendFailed(errno), now)),
-            state.troubles.handshake,
-            refused_source.map(|(source, when)| (Trouble::SourceNotAllowed(source), when)),
-        ];
-        let troubles = troubles.into_iter().flatten();
-        Some(PeerReport {
-            key: peer.key,
-            name: state.name.clone(),
-            preshared_key: state.preshared_key.clone(),
-            endpoint: state.endpoint.map(|endpoint| endpoint.remote),
-            last_handshake: state.last_handshake,
-            tx_bytes: state.tx_bytes,
-            rx_bytes: state.rx_bytes,
-            keepalive_seconds: state.timers.persistent_seconds,
-            allowed_ips,
-            troubles: troubles.map(|(what, when)| (what, now - when)).collect(),
-        })
+        Some(peer.report(config.allowed_ips.of(peer).collect(), now))
     }
 
-    /// Forgets the local address of each peer for which `is_stale` says so.
-    pub fn review_sources(&self, mut is_stale: impl FnMut(LocalAddress, SocketAddr) -> bool) {
+    /// Forgets the local address of each peer for which `is_stale`, given that and the remote
+    /// address, says so. A driver calls this when the host's addresses or routes change.
+    pub fn forget_local_addresses(
+        &self,
+        mut is_stale: impl FnMut(LocalAddress, SocketAddr) -> bool,
+    ) {
         for peer in self.peers() {
-            let endpoint = peer.state.lock().endpoint;
-            if let Some(Endpoint {
-                remote,
-                local: Some(local),
-            }) = endpoint
-                && is_stale(local, remote)
+            if let Some(endpoint) = peer.endpoint()
+                && endpoint
+                    .local
+                    .is_some_and(|local| is_stale(local, endpoint.remote))
             {
-                peer.forget_source();
+                peer.forget_local_address();
             }
         }
     }
 
-    pub fn has_peers(&self) -> bool {
-        !self.config.read().peers.is_empty()
+    /// How many peers are configured.
+    pub fn peer_count(&self) -> usize {
+        self.config.read().peers.len()
     }
 
     fn peers(&self) -> Vec<Arc<Peer>> {
         self.config.read().peers.values().cloned().collect()
     }
 
-    /// Those who are still strangers, oldest first.
+    /// Who has lately tried a handshake and is still not a peer, oldest first.
     pub fn strangers(&self) -> Vec<Stranger> {
         let config = self.config.read();
         let mut strangers = Vec::from(self.strangers.lock().0.clone());
@@ -109,15 +110,17 @@ impl Device {
         strangers
     }
 
+    /// How many packets and datagrams have been dropped for `reason`.
     pub fn drops(&self, reason: DropReason) -> u64 {
         self.counters.drops(reason)
     }
 
+    /// How many handshakes have completed.
     pub fn handshakes(&self) -> u64 {
         self.counters.handshakes.load(Relaxed)
     }
 
-    /// Sets of keys, confirmed or not, and initiations that await a response.
+    /// How many sets of keys, confirmed or not, and unanswered initiations the device holds.
     pub fn live_indices(&self) -> usize {
         self.indices.len()
     }

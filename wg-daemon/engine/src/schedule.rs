@@ -1,27 +1,31 @@
-//! Which peer needs attention next. A peer without a timer costs nothing here.
+//! Which peer's timers are due next.
+//!
+//! A running peer with timers has one entry, at or before the earliest of them. A peer
+//! without timers has none, and so costs nothing here.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::peer::State;
-use super::{Instant, Peer};
+use crate::allowed_ips::Owner;
+use crate::{Instant, Peer};
 
 /// At most one entry for each peer, under its deadline and serial number.
 #[derive(Default)]
-pub(super) struct Schedule(Mutex<BTreeMap<(Instant, u64), Arc<Peer>>>);
+pub(crate) struct Schedule(Mutex<BTreeMap<(Instant, u64), Arc<Peer>>>);
 
 impl Schedule {
-    /// Moves or removes a peer's entry. Returns whether it is now the first.
-    pub fn set(&self, peer: &Arc<Peer>, state: &mut State, due: Option<Instant>) -> bool {
+    /// Moves or removes a peer's entry. `place` is the peer's own record of its entry.
+    /// Returns whether the entry is now the first.
+    pub fn set(&self, peer: &Arc<Peer>, place: &mut Option<Instant>, due: Option<Instant>) -> bool {
         let mut entries = self.0.lock();
-        if let Some(old) = std::mem::replace(&mut state.scheduled, due) {
-            entries.remove(&(old, peer.serial));
+        if let Some(old) = std::mem::replace(place, due) {
+            entries.remove(&(old, peer.serial()));
         }
         due.is_some_and(|due| {
-            entries.insert((due, peer.serial), Arc::clone(peer));
-            entries.keys().next() == Some(&(due, peer.serial))
+            entries.insert((due, peer.serial()), Arc::clone(peer));
+            entries.keys().next() == Some(&(due, peer.serial()))
         })
     }
 

@@ -5,20 +5,20 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use parking_lot::Mutex;
 
-use crate::daemon::datapath::Bell;
+use crate::platform::poll::Waker;
 use crate::platform::tun;
 
 /// Readable once a thread has asked. The first outcome counts.
 pub struct Ending {
     outcome: Mutex<Option<io::Result<()>>>,
-    bell: Bell,
+    waker: Waker,
 }
 
 impl Ending {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             outcome: Mutex::default(),
-            bell: Bell::new()?,
+            waker: Waker::new()?,
         })
     }
 
@@ -29,7 +29,7 @@ impl Ending {
             false => Err(error),
         });
         self.outcome.lock().get_or_insert(outcome);
-        self.bell.ring();
+        self.waker.wake();
     }
 
     pub fn take(&self) -> Option<io::Result<()>> {
@@ -49,6 +49,6 @@ impl Ending {
 
 impl AsFd for Ending {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+        self.waker.as_fd()
     }
 }

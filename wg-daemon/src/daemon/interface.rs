@@ -81,35 +81,49 @@ impl Interface {
         if state.closed {
             return Err(io::Error::from_raw_os_error(libc::ENODEV));
         }
-        if !device.has_room_for(&settings.device) {
-            log::error!("refused a request: too many peers or allowed IPs");
+        let (old_port, old_mark) = (state.port, state.mark);
+        let was_bound = self.datapath.sockets().is_some();
+        let mark = settings.fwmark.unwrap_or(old_mark);
+        // The sockets come first, so that no handshake leaves by the old port or mark.
+        self.listen(&mut state, settings.listen_port, mark)?;
+        let changes = settings.device;
+        if let Err(error) = state
+            .sender
+            .with_context(|cx| device.configure(changes, cx))
+        {
+            log::error!("refused a request: {error}");
+            if was_bound {
+                self.listen(&mut state, Some(old_port), old_mark)?;
+            } else {
+                self.datapath.replace_sockets(None);
+                (state.port, state.mark) = (old_port, old_mark);
+            }
             return Err(io::Error::from_raw_os_error(libc::E2BIG));
         }
-        let mark = settings.fwmark.unwrap_or(state.mark);
+        state.changes += 1;
+        if device.peer_count() == 0 {
+            self.datapath.disconnect();
+        }
+        if std::mem::take(&mut state.awaits_settings) {
+            drop(state);
+            self.follow_link();
+        }
+        Ok(())
+    }
+
+    /// A port is bound even while the link is down, so that a busy one is reported to
+    /// whoever asked for it.
+    fn listen(&self, state: &mut State, port: Option<u16>, mark: u32) -> io::Result<()> {
         let bound = self.datapath.sockets().map(|sockets| sockets.port);
-        // A port is bound even while the link is down, so that a busy one is
-        // reported to whoever asked for it.
-        if let Some(port) = settings.listen_port.filter(|port| Some(*port) != bound) {
-            self.bind(&mut state, port, mark).inspect_err(|error| {
+        if let Some(port) = port.filter(|port| Some(*port) != bound) {
+            self.bind(state, port, mark).inspect_err(|error| {
                 log::error!("cannot listen on port {port} with mark {mark}: {error}");
             })?;
         } else if mark != state.mark {
             let marked = self.datapath.set_mark(mark);
             marked.inspect_err(|error| log::error!("cannot set mark {mark}: {error}"))?;
             state.mark = mark;
-            device.review_sources(|_, _| true);
-        }
-        state.changes += 1;
-        let changes = settings.device;
-        state
-            .sender
-            .with_context(|cx| device.configure(changes, cx));
-        if !device.has_peers() {
-            self.datapath.disconnect();
-        }
-        if std::mem::take(&mut state.awaits_settings) {
-            drop(state);
-            self.follow_link();
+            self.datapath.device.forget_local_addresses(|_, _| true);
         }
         Ok(())
     }
@@ -123,7 +137,7 @@ impl Interface {
         }
         (state.port, state.mark) = (sockets.port, mark);
         self.datapath.replace_sockets(Some(sockets));
-        self.datapath.device.review_sources(|_, _| true);
+        self.datapath.device.forget_local_addresses(|_, _| true);
         Ok(())
     }
 
@@ -185,7 +199,9 @@ impl Interface {
             state.link.outgoing_interface(local, remote.ip(), mark)
         };
         let device = &self.datapath.device;
-        device.review_sources(|local, remote| way_out(local.ip, remote) != Some(local.interface));
+        device.forget_local_addresses(|local, remote| {
+            way_out(local.ip, remote) != Some(local.interface)
+        });
         // A socket that outlived its address would keep the host from forwarding
         // the peer's datagrams to whoever has the address now.
         let path = self.datapath.sockets().and_then(|all| all.connected_path());

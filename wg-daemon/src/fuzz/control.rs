@@ -21,13 +21,12 @@ pub fn control(input: &[u8]) {
     let Some(first) = sets.next() else { return };
     let mut node = Node::new(0, 1);
     for changes in [first].into_iter().chain(sets) {
-        assert!(node.device.has_room_for(&changes));
         node.configure(changes);
         node.serve();
         let (mut prefixes, mut peers) = (HashSet::new(), 0);
         for peer in node.device.peer_reports(node.now.instant) {
             peers += 1;
-            assert_ne!(Some(peer.key), node.device.public_key());
+            assert_ne!(Some(peer.public_key), node.device.public_key());
             assert!(!peer.name.contains('\n'));
             for prefix in peer.allowed_ips {
                 assert!(prefix == prefix.trunc() && prefixes.insert(prefix));

@@ -1,5 +1,7 @@
 //! `sendmmsg` and `recvmmsg`, with control messages of its own for each datagram
 //! and no allocation.
+//!
+//! Both go through plain `syscall`, for the reason that [`super::poll`] gives.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
 use std::os::fd::AsRawFd;
@@ -35,6 +37,35 @@ pub enum Addressing {
     ByMessage,
     /// The socket is connected. Naming either address would cost a route lookup.
     BySocket,
+}
+
+/// Why the kernel refused a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SendError(Errno);
+
+impl SendError {
+    pub const SOCKET_FULL: Self = Self(Errno::EAGAIN);
+    /// The host lacks the message's address family.
+    pub const NO_SOCKET: Self = Self(Errno::EAFNOSUPPORT);
+
+    pub fn errno(self) -> i32 {
+        self.0 as i32
+    }
+
+    pub fn is_congestion(self) -> bool {
+        matches!(self.0, Errno::EAGAIN | Errno::ENOBUFS)
+    }
+
+    /// Whether this is how the kernel refuses a source address that is gone, or has no route.
+    pub fn may_be_source(self) -> bool {
+        use Errno::{EADDRNOTAVAIL, EHOSTUNREACH, EINVAL, ENETUNREACH, ENODEV};
+        [EINVAL, ENETUNREACH, EHOSTUNREACH, EADDRNOTAVAIL, ENODEV].contains(&self.0)
+    }
+
+    /// Whether this is how the kernel refuses GSO on a path.
+    pub fn may_be_gso(self) -> bool {
+        matches!(self.0, Errno::EIO | Errno::EINVAL | Errno::EMSGSIZE)
+    }
 }
 
 #[repr(C)]
@@ -190,10 +221,7 @@ impl Parts {
             let next = len.next_multiple_of(size_of::<usize>());
             rest = rest.get(next..).unwrap_or_default();
         }
-        let arrival = Arrival {
-            from: Endpoint { remote, local },
-            traffic_class,
-        };
+        let arrival = Arrival::new(Endpoint { remote, local }, traffic_class);
         (arrival, segment_len)
     }
 }
@@ -204,7 +232,7 @@ pub fn send<'a>(
     socket: &UdpSocket,
     addressing: Addressing,
     messages: impl IntoIterator<Item = Outgoing<'a>>,
-) -> io::Result<usize> {
+) -> Result<usize, SendError> {
     let mut parts = ArrayVec::<(Parts, usize), MAX_BATCH>::new();
     for message in messages.into_iter().take(MAX_BATCH) {
         let mut part = Parts::new(message.bytes.as_ptr().cast_mut(), message.bytes.len());
@@ -221,7 +249,7 @@ pub fn send<'a>(
     }
     // SAFETY: each header points into `parts` and at bytes borrowed for `'a`. All
     // outlive the call, and the kernel only reads them.
-    unsafe { transfer(libc::SYS_sendmmsg, socket, &mut headers) }
+    unsafe { transfer(libc::SYS_sendmmsg, socket, &mut headers) }.map_err(SendError)
 }
 
 /// Makes either system call, without flags or timeout, and returns how many messages it moved.
@@ -233,7 +261,7 @@ unsafe fn transfer(
     call: c_long,
     socket: &UdpSocket,
     headers: &mut [libc::mmsghdr],
-) -> io::Result<usize> {
+) -> Result<usize, Errno> {
     let (fd, none) = (c_long::from(socket.as_raw_fd()), 0_usize);
     // SAFETY: the caller answers for the headers' pointers, and each argument fills a register.
     let moved = unsafe { libc::syscall(call, fd, headers.as_mut_ptr(), headers.len(), none, none) };

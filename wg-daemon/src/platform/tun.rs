@@ -8,7 +8,7 @@ use libc::{IFF_DETACH_QUEUE, IFF_MULTI_QUEUE, IFF_NO_PI, IFF_TUN, IFF_VNET_HDR, 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::check;
-use wg_engine::packet::vnet;
+use wg_engine::offload;
 
 pub const NODE: &str = "/dev/net/tun";
 
@@ -66,7 +66,7 @@ impl Tun {
         }
         let first = queues.first().ok_or(io::ErrorKind::NotConnected)?;
         if has_header {
-            let len = vnet::HEADER_LEN as c_int;
+            let len = offload::HEADER_LEN as c_int;
             // SAFETY: the request reads one `int`, which `len` is.
             check(unsafe { libc::ioctl(first.as_raw_fd(), libc::TUNSETVNETHDRSZ, &len) })?;
         }
@@ -104,7 +104,11 @@ impl Tun {
 
     /// The length of the offload header on each frame: zero if there is none.
     pub fn header_len(&self) -> usize {
-        if self.has_header { vnet::HEADER_LEN } else { 0 }
+        if self.has_header {
+            offload::HEADER_LEN
+        } else {
+            0
+        }
     }
 
     pub fn has_offloads(&self) -> bool {

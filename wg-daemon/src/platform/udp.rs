@@ -1,4 +1,7 @@
 //! The UDP sockets that share the listen port.
+//!
+//! All of them carry the same mark, and no other process can join their port. Workers share
+//! one [`Sockets`]; opening or closing the connected socket makes a new one.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};

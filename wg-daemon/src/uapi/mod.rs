@@ -12,7 +12,7 @@ mod socket;
 mod tests;
 
 pub use lines::Lines;
-pub use reply::{Hex, statistics};
-pub use request::{Settings, hex_key, secret as hex_secret};
+pub use reply::statistics;
 pub use server::{Server, serve};
 pub use socket::{ControlSocket, DIRECTORY, ensure_unclaimed, socket_path};
+pub use wg_engine::uapi::{Hex, Settings, parse_key as hex_key, parse_secret as hex_secret};

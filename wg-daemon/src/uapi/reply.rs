@@ -7,7 +7,8 @@ use zeroize::Zeroizing;
 
 use crate::daemon::Interface;
 use crate::platform::clock;
-use wg_engine::{DropReason, PeerReport, Trouble};
+use wg_engine::DropReason;
+use wg_engine::uapi::{Hex, write_configuration, write_peer};
 
 const BUFFER_LEN: usize = 32 << 10;
 /// Longer than any line, so that the buffer never moves and leaves a key behind.
@@ -29,18 +30,8 @@ impl<W: Write> Reply<W> {
     /// The body of `get`.
     pub fn configuration(&mut self, interface: &Interface) -> io::Result<()> {
         let device = &interface.datapath.device;
-        if let Some(key) = device.private_key() {
-            self.line("private_key", Hex(&key.to_bytes()))?;
-        }
-        self.port_and_mark(interface)?;
-        for peer in device.peer_reports(clock::now().instant) {
-            self.line("public_key", Hex(peer.key.as_bytes()))?;
-            let key = peer.preshared_key.as_ref().map(|key| key.to_bytes());
-            self.line("preshared_key", Hex(&key.unwrap_or_default()))?;
-            self.line("protocol_version", 1)?;
-            self.peer(&peer)?;
-        }
-        Ok(())
+        let ((port, mark), now) = (interface.port_and_mark(), clock::now().instant);
+        write_configuration(device, port, mark, now, self).map_err(io::Error::other)
     }
 
     /// The body of `stats`, which holds no secret.
@@ -79,19 +70,15 @@ impl<W: Write> Reply<W> {
             self.line("stranger", stranger)?;
         }
         for peer in device.peer_reports(now) {
-            self.line("public_key", Hex(peer.key.as_bytes()))?;
-            self.peer(&peer)?;
-            for (trouble, age) in peer.troubles {
-                let age = age.as_secs();
-                let trouble = match trouble {
-                    Trouble::NoEndpoint => format!("no-endpoint,{age}"),
-                    Trouble::NoResponse => format!("no-response,{age}"),
-                    Trouble::WrongPresharedKey => format!("wrong-preshared-key,{age}"),
-                    Trouble::StaleTimestamp => format!("stale-timestamp,{age}"),
-                    Trouble::SourceNotAllowed(ip) => format!("source-not-allowed,{age},{ip}"),
-                    Trouble::SendFailed(errno) => format!("send-failed,{age},{errno}"),
-                };
-                self.line("trouble", trouble)?;
+            self.line("public_key", Hex(peer.public_key.as_bytes()))?;
+            write_peer(&peer, self).map_err(io::Error::other)?;
+            for (problem, age) in peer.problems {
+                let (name, age) = (problem.name(), age.as_secs());
+                let detail = problem.detail().map(|detail| format!(",{detail}"));
+                self.line(
+                    "trouble",
+                    format_args!("{name},{age}{}", detail.unwrap_or_default()),
+                )?;
             }
         }
         Ok(())
@@ -115,34 +102,23 @@ impl<W: Write> Reply<W> {
         Ok(())
     }
 
-    fn peer(&mut self, peer: &PeerReport) -> io::Result<()> {
-        if let Some(endpoint) = peer.endpoint {
-            self.line("endpoint", endpoint)?;
-        }
-        let handshake = peer.last_handshake.unwrap_or_default();
-        self.line("last_handshake_time_sec", handshake.as_secs())?;
-        self.line("last_handshake_time_nsec", handshake.subsec_nanos())?;
-        self.line("tx_bytes", peer.tx_bytes)?;
-        self.line("rx_bytes", peer.rx_bytes)?;
-        self.line("persistent_keepalive_interval", peer.keepalive_seconds)?;
-        if !peer.name.is_empty() {
-            self.line("name", &peer.name)?;
-        }
-        let mut prefixes = peer.allowed_ips.iter();
-        prefixes.try_for_each(|prefix| self.line("allowed_ip", prefix))
-    }
-
     fn line(&mut self, key: impl Display, value: impl Display) -> io::Result<()> {
-        writeln!(self.buffer, "{key}={value}").map_err(io::Error::other)?;
-        if self.buffer.len() >= BUFFER_LEN {
-            self.flush()?;
-        }
-        Ok(())
+        writeln!(self, "{key}={value}").map_err(io::Error::other)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.sink.write_all(self.buffer.as_bytes())?;
         self.buffer.clear();
+        Ok(())
+    }
+}
+
+impl<W: Write> fmt::Write for Reply<W> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.buffer.push_str(text);
+        if self.buffer.len() >= BUFFER_LEN {
+            self.flush().map_err(|_| fmt::Error)?;
+        }
         Ok(())
     }
 }
@@ -153,14 +129,4 @@ pub fn statistics(interface: &Interface) -> io::Result<Vec<u8>> {
     reply.statistics(interface)?;
     reply.finish(0)?;
     Ok(reply.sink)
-}
-
-/// A key in hexadecimal, encoded in constant time.
-pub struct Hex<'a>(pub &'a [u8; 32]);
-
-impl Display for Hex<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut digits = Zeroizing::new([0; 64]);
-        f.write_str(base16ct::lower::encode_str(self.0, &mut *digits).map_err(|_| fmt::Error)?)
-    }
 }

@@ -81,7 +81,8 @@ fn serve_from(source: impl Read, sink: &UnixStream, interface: &Interface) {
 fn answer_all(source: impl Read, sink: &UnixStream, interface: &Interface) -> io::Result<()> {
     let mut lines = Lines::new(source);
     let mut reply = Reply::new(sink);
-    let mut moves_seen = 0;
+    let mut moves = interface.datapath.endpoint_changes();
+    moves.mark_changed();
     while let Some(request) = request::read(&mut lines) {
         // A client that has just changed the link expects us to know.
         interface.follow_link();
@@ -91,11 +92,13 @@ fn answer_all(source: impl Read, sink: &UnixStream, interface: &Interface) -> io
             Ok(Request::Health) if interface.datapath.is_responsive(HEALTH_PATIENCE) => 0,
             Ok(Request::Health) => libc::ETIMEDOUT,
             Ok(Request::Watch) => {
-                interface
-                    .datapath
-                    .device
-                    .moves
-                    .wait(&mut moves_seen, WATCH_LIMIT);
+                let deadline = std::time::Instant::now() + WATCH_LIMIT;
+                while moves.has_changed().is_ok_and(|changed| !changed)
+                    && std::time::Instant::now() < deadline
+                {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                moves.mark_unchanged();
                 0
             }
             Ok(Request::Set(settings)) => interface

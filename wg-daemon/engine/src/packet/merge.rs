@@ -12,6 +12,7 @@ pub const MAX_SEGMENTS: usize = 512;
 const MAX_HEADERS_LEN: usize = ip::V6_HEADER_LEN + 60;
 
 /// The front of a joined frame. The payloads of its packets follow it.
+#[derive(Debug)]
 pub struct Merged {
     front: [u8; vnet::HEADER_LEN + MAX_HEADERS_LEN],
     /// Where the payload starts in each packet.
@@ -21,7 +22,8 @@ pub struct Merged {
 }
 
 impl Merged {
-    /// Joins as many packets as possible from the start of `packets`.
+    /// Joins as many packets as possible from the start of `packets`. Returns `None` unless
+    /// that is two or more.
     pub fn new<'a>(mut packets: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let first = packets.next()?;
         let mut packets = packets.take(MAX_SEGMENTS - 1).peekable();

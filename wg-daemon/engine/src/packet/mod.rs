@@ -11,7 +11,7 @@ pub mod segment;
 mod transport;
 pub mod vnet;
 
-#[cfg(any(test, fuzzing, feature = "simulation"))]
+#[cfg(any(test, feature = "simulation"))]
 pub mod samples;
 #[cfg(test)]
 mod tests;

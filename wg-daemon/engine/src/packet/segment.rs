@@ -1,6 +1,6 @@
 //! Turns a frame from the TUN device into finished, padded IP packets.
 //!
-//! No payload is copied. Each segment's headers are written just before its
+//! No payload of a frame is copied. Each segment's headers are written just before its
 //! payload, over bytes of earlier segments that have already been handed on.
 
 use super::checksum::Sum;
@@ -13,12 +13,22 @@ pub const PADDING: usize = 16;
 /// IP, extension and transport headers of a frame that is to be segmented.
 const MAX_HEADERS_LEN: usize = 512;
 
-/// One read from the TUN device, checked.
+/// The longest frame that a TUN device delivers, with its offload header.
+pub const MAX_FRAME_LEN: usize = vnet::HEADER_LEN + MAX_IP_LEN;
+const MAX_IP_LEN: usize = ip::MAX_PACKET_LEN + ip::V6_HEADER_LEN;
+
+/// One read from a TUN device, checked: a packet, or a super-packet that stands for many.
 pub struct Frame<'a> {
-    /// The packet and at least [`PADDING`] spare bytes.
-    buffer: &'a mut [u8],
+    bytes: Bytes<'a>,
     header: ip::Header,
     segments: Option<Segments>,
+}
+
+enum Bytes<'a> {
+    /// The frame and at least [`PADDING`] spare bytes, all of which may be written.
+    WithRoom(&'a mut [u8]),
+    /// One complete packet, which must be copied if it needs padding.
+    Plain(&'a [u8]),
 }
 
 /// How a super-packet divides.
@@ -34,7 +44,8 @@ struct Segments {
 }
 
 impl<'a> Frame<'a> {
-    /// `buffer` holds an IP packet of `len` bytes and [`PADDING`] spare ones.
+    /// `buffer` holds an IP packet of `len` bytes and [`PADDING`] spare ones, and sending
+    /// overwrites it. Returns `None` if the packet is malformed or `offload` does not fit it.
     pub fn parse(offload: vnet::Header, buffer: &'a mut [u8], len: usize) -> Option<Self> {
         let buffer = buffer.get_mut(..len + PADDING)?;
         let header = ip::Header::parse(&buffer[..len])?;
@@ -48,30 +59,41 @@ impl<'a> Frame<'a> {
             Some(Segments::parse(offload, &header, packet)?)
         };
         Some(Self {
-            buffer,
+            bytes: Bytes::WithRoom(buffer),
             header,
             segments,
         })
     }
 
-    pub fn header(&self) -> &ip::Header {
+    pub(crate) fn plain(packet: &'a [u8]) -> Option<Self> {
+        Some(Self {
+            bytes: Bytes::Plain(packet),
+            header: ip::Header::parse(packet)?,
+            segments: None,
+        })
+    }
+
+    pub(crate) fn header(&self) -> &ip::Header {
         &self.header
     }
 
     /// The packet or super-packet as it was read.
-    pub fn packet(&self) -> &[u8] {
-        &self.buffer[..self.header.total_len]
+    pub(crate) fn packet(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::WithRoom(bytes) => &bytes[..self.header.total_len],
+            Bytes::Plain(bytes) => &bytes[..self.header.total_len],
+        }
     }
 
     /// How many packets [`Self::emit`] yields.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.segments.map_or(1, |segments| {
             (self.header.total_len - segments.payload_start).div_ceil(segments.payload_len)
         })
     }
 
     /// The sum of the lengths of the packets that [`Self::emit`] yields.
-    pub fn padded_len(&self, mtu: usize) -> usize {
+    pub(crate) fn padded_len(&self, mtu: usize) -> usize {
         let total = self.header.total_len;
         self.segments.map_or(padded(total, mtu), |segments| {
             let full = self.count() - 1;
@@ -81,23 +103,26 @@ impl<'a> Frame<'a> {
     }
 
     /// Calls `each` with every packet in order, checksummed and padded with zeros.
-    pub fn emit(self, mtu: usize, mut each: impl FnMut(&[u8])) {
-        let total = self.header.total_len;
+    pub(crate) fn emit(self, mtu: usize, mut each: impl FnMut(&[u8])) {
+        let (total, count) = (self.header.total_len, self.count());
+        let buffer = match self.bytes {
+            Bytes::WithRoom(buffer) => buffer,
+            Bytes::Plain(packet) => return emit_plain(&packet[..total], mtu, &mut each),
+        };
         let Some(segments) = self.segments else {
-            return with_padding(self.buffer, total, mtu, &mut each);
+            return with_padding(buffer, total, mtu, &mut each);
         };
         let mut template = [0; MAX_HEADERS_LEN];
         let template = &mut template[..segments.payload_start];
-        template.copy_from_slice(&self.buffer[..segments.payload_start]);
+        template.copy_from_slice(&buffer[..segments.payload_start]);
 
-        let count = self.count();
         for number in 0..count {
             let start = number * segments.payload_len;
             let len = (total - start).min(segments.payload_start + segments.payload_len);
-            let packet = &mut self.buffer[start..start + len];
+            let packet = &mut buffer[start..start + len];
             packet[..template.len()].copy_from_slice(template);
             segments.finish(&self.header, packet, number, number + 1 == count);
-            with_padding(&mut self.buffer[start..], len, mtu, &mut each);
+            with_padding(&mut buffer[start..], len, mtu, &mut each);
         }
     }
 }
@@ -194,6 +219,21 @@ fn complete_checksum(offload: vnet::Header, header: &ip::Header, packet: &mut [u
 /// Padding never takes a packet past the MTU, or it would fragment outside.
 fn padded(len: usize, mtu: usize) -> usize {
     len.next_multiple_of(PADDING).min(mtu).max(len)
+}
+
+fn emit_plain(packet: &[u8], mtu: usize, each: &mut impl FnMut(&[u8])) {
+    /// Not inlined, so that only a long packet pays for a large stack frame.
+    #[inline(never)]
+    fn copy<const ROOM: usize>(packet: &[u8], len: usize, each: &mut impl FnMut(&[u8])) {
+        let mut room = [0; ROOM];
+        room[..packet.len()].copy_from_slice(packet);
+        each(&room[..len]);
+    }
+    match padded(packet.len(), mtu) {
+        len if len == packet.len() => each(packet),
+        len @ ..=1536 => copy::<1536>(packet, len, each),
+        len => copy::<{ MAX_IP_LEN + PADDING }>(packet, len, each),
+    }
 }
 
 /// Lends `each` the first `len` bytes with zeros after them, then puts back what

@@ -1,5 +1,6 @@
 //! The `virtio_net_hdr` that precedes each frame on a TUN device with offloads.
 
+/// The bytes of an offload header.
 pub const HEADER_LEN: usize = 10;
 
 /// The checksum field holds only the pseudo-header's sum.
@@ -12,7 +13,8 @@ pub(super) const GSO_UDP: u8 = 5;
 /// Set beside a TCP type when the first segment carries CWR.
 pub(super) const GSO_ECN: u8 = 0x80;
 
-/// The default describes one complete packet.
+/// Says how a frame divides into packets, and which checksum it lacks. The default
+/// describes one complete packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub(super) flags: u8,
@@ -25,6 +27,7 @@ pub struct Header {
 }
 
 impl Header {
+    /// Reads the header that starts a frame.
     pub fn from_bytes(bytes: &[u8; HEADER_LEN]) -> Self {
         let field = |at: usize| u16::from_ne_bytes([bytes[at], bytes[at + 1]]);
         Self {
@@ -45,6 +48,7 @@ impl Header {
         }
     }
 
+    /// The header as a TUN device takes it.
     pub fn to_bytes(self) -> [u8; HEADER_LEN] {
         let [c, d] = self.headers_len.to_ne_bytes();
         let [e, f] = self.segment_len.to_ne_bytes();

@@ -1,6 +1,6 @@
 //! Whole devices against each other, on a virtual clock and a simulated network.
 
-#![cfg_attr(not(test), allow(dead_code, reason = "fuzzing needs only part of it"))]
+#![allow(missing_docs, reason = "no part of the interface")]
 
 pub mod network;
 pub mod node;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use wg_glue::{Entropy, PrivateKey, PublicKey, TRANSPORT_OVERHEAD};
 
 use super::seconds;
+use crate::allowed_ips::Owner;
 use crate::packet::segment::{Frame, PADDING};
 use crate::packet::vnet;
 use crate::{
-    Arrival, Changes, Context, Device, Endpoint, Inbound, Instant, Now, Output, PeerChange,
-    PeerReport, Route, Trouble,
+    Arrival, Changes, Context, Device, Endpoint, Instant, Now, Output, PeerChange, PeerReport,
+    Problem, ReceiveBatch, Route,
 };
 
 pub struct Random(pub fastrand::Rng);
@@ -37,14 +38,12 @@ impl Output for Outbox {
         &mut self.datagrams.push_mut(datagram).1
     }
 
-    fn flush(&mut self) {}
-
     fn inject(&mut self, packet: &[u8]) {
         self.packets.push(packet.to_vec());
     }
 
-    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool) {
-        self.dedicated.extend(may_dedicate.then_some(path.remote));
+    fn path_confirmed(&mut self, path: Endpoint, is_idle: bool) {
+        self.dedicated.extend(is_idle.then_some(path.remote));
     }
 
     fn wake(&mut self) {
@@ -63,7 +62,7 @@ pub struct Node {
     pub wakeups: usize,
     deadline: Option<Instant>,
     random: Random,
-    inbound: Inbound,
+    inbound: ReceiveBatch,
 }
 
 pub fn private_key(number: usize) -> PrivateKey {
@@ -87,7 +86,7 @@ impl Node {
             wakeups: 0,
             deadline: None,
             random: Random(fastrand::Rng::with_seed(seed << 8 | u64::from(host))),
-            inbound: Inbound::new(1 << 16, 4),
+            inbound: ReceiveBatch::new(1 << 16, 4),
         };
         node.set_private_key(private_key(number));
         node.with(|device, cx| device.set_up(true, cx));
@@ -104,7 +103,7 @@ impl Node {
     }
 
     pub fn configure(&mut self, changes: Changes) {
-        self.with(|device, cx| device.configure(changes, cx));
+        self.with(|device, cx| device.configure(changes, cx).unwrap());
     }
 
     pub fn set_private_key(&mut self, key: PrivateKey) {
@@ -126,15 +125,15 @@ impl Node {
     pub fn send(&mut self, packet: &[u8]) {
         let mut buffer = [packet, &[0; PADDING]].concat();
         let frame = Frame::parse(vnet::Header::default(), &mut buffer, packet.len());
-        self.with(|device, cx| device.send(frame.unwrap(), cx));
+        // Tests read the counters for what was dropped.
+        let _ = self.with(|device, cx| device.send_frame(frame.unwrap(), cx));
     }
 
     /// An authentic message for the first peer, whatever the plaintext, if there are keys.
     pub fn seal(&self, plaintext: &[u8]) -> Option<Vec<u8>> {
         let config = self.device.config.read();
-        let peer = config.peers.values().min_by_key(|peer| peer.serial)?;
-        let state = peer.state.lock();
-        let session = &state.keys.for_sending(self.now.instant)?.session;
+        let peer = config.peers.values().min_by_key(|peer| peer.serial())?;
+        let session = peer.session(self.now.instant)?;
         let mut message = vec![0; plaintext.len() + TRANSPORT_OVERHEAD];
         let ticket = session.reserve(1)?.next()?;
         ticket.seal(plaintext, &mut message).ok()?;
@@ -146,18 +145,12 @@ impl Node {
     }
 
     pub fn receive_batch(&mut self, remote: SocketAddr, traffic_class: u8, batch: &[&[u8]]) {
-        let arrival = Arrival {
-            from: Endpoint {
-                remote,
-                local: None,
-            },
-            traffic_class,
-        };
-        let mut inbound = std::mem::replace(&mut self.inbound, Inbound::new(0, 0));
+        let arrival = Arrival::new(remote, traffic_class);
+        let mut inbound = std::mem::replace(&mut self.inbound, ReceiveBatch::new(0, 0));
         self.with(|device, cx| {
             for datagram in batch {
                 assert!(inbound.has_room_for(datagram));
-                device.receive(datagram, &arrival, &mut inbound, cx);
+                device.receive_batched(datagram, &arrival, &mut inbound, cx);
             }
             for packet in device.accept(&mut inbound, cx) {
                 cx.out.inject(packet);
@@ -197,8 +190,8 @@ impl Node {
         (peer.endpoint, traffic, keys)
     }
 
-    pub fn troubles(&self) -> Vec<Trouble> {
-        let troubles = self.peer().troubles;
-        troubles.into_iter().map(|(trouble, _)| trouble).collect()
+    pub fn problems(&self) -> Vec<Problem> {
+        let problems = self.peer().problems;
+        problems.into_iter().map(|(problem, _)| problem).collect()
     }
 }

@@ -5,7 +5,7 @@ use super::node::private_key;
 use super::{CLIENT, INITIATION, SERVER, TRANSPORT, millis, seconds};
 use crate::limits::{HELD_RESERVE_BYTES, MAX_HELD_BYTES};
 use crate::packet::{ip, samples};
-use crate::{Changes, DropReason, PrefixChange, Trouble};
+use crate::{Changes, DropReason, PrefixChange, Problem};
 
 fn set_preshared_key(network: &mut Network, node: usize, byte: u8) {
     let key = Box::new(PresharedKey::from_bytes(&[byte; 32]));
@@ -21,7 +21,7 @@ fn a_preshared_key_counts_from_the_next_handshake() {
     assert!(!network.carries(CLIENT));
     network.run(seconds(11));
     for node in &network.nodes {
-        assert_eq!(node.troubles(), [Trouble::WrongPresharedKey]);
+        assert_eq!(node.problems(), [Problem::WrongPresharedKey]);
     }
     set_preshared_key(&mut network, SERVER, 7);
     network.run(seconds(6));
@@ -92,7 +92,7 @@ fn a_packet_without_a_route_or_an_endpoint_is_answered_unreachable() {
     server.send(&samples::udp(server.inner, [10, 9, 9, 9].into(), b""));
     assert_eq!(server.device.drops(DropReason::NoEndpoint), 1);
     assert_eq!(server.device.drops(DropReason::NoRoute), 1);
-    assert_eq!(server.troubles(), [Trouble::NoEndpoint]);
+    assert_eq!(server.problems(), [Problem::NoEndpoint]);
     assert_eq!(server.out.packets.len(), 2);
     for packet in &server.out.packets {
         assert_eq!(ip::Header::parse(packet).unwrap().protocol, ip::ICMP);

@@ -5,7 +5,7 @@ use super::node::{Node, private_key};
 use super::{CLIENT, COOKIE_REPLY, INITIATION, RESPONSE, SERVER, millis, seconds};
 use crate::limits::{MAX_STRANGERS, UNDER_LOAD_DEPTH};
 use crate::packet::samples;
-use crate::{DropReason, PrefixChange, Trouble};
+use crate::{DropReason, PrefixChange, Problem};
 
 fn elsewhere(port: u16) -> SocketAddr {
     ([203, 0, 113, 1], port).into()
@@ -88,7 +88,7 @@ fn an_initiator_whose_clock_is_behind_after_a_restart_is_refused_with_the_reason
     network.nodes[CLIENT] = Network::new(2).nodes.into_iter().next().unwrap();
     network.nodes[CLIENT].now.unix -= seconds(3600);
     assert!(!network.carries(CLIENT));
-    assert_eq!(network.nodes[SERVER].troubles(), [Trouble::StaleTimestamp]);
+    assert_eq!(network.nodes[SERVER].problems(), [Problem::StaleTimestamp]);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_source_of_a_more_specific_peer_is_refused_but_the_endpoint_follows() {
     network.run(seconds(1));
     let server = &network.nodes[SERVER];
     assert!(!server.out.packets.contains(&packet));
-    assert_eq!(server.troubles(), [Trouble::SourceNotAllowed(stolen)]);
+    assert_eq!(server.problems(), [Problem::SourceNotAllowed(stolen)]);
     assert_eq!(server.peer().endpoint, Some(elsewhere(9)));
     assert!(network.carries(SERVER));
 }

@@ -2,6 +2,7 @@
 
 mod configuration;
 mod hostile;
+mod interface;
 mod soak;
 mod timers;
 

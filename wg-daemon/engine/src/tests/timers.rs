@@ -1,6 +1,6 @@
 use super::network::Network;
 use super::{CLIENT, INITIATION, RESPONSE, SERVER, TRANSPORT, millis, seconds};
-use crate::{DropReason, Trouble};
+use crate::{DropReason, Problem};
 
 #[test]
 fn the_first_packets_wait_for_the_handshake_and_keep_their_order() {
@@ -43,9 +43,9 @@ fn an_unanswered_initiation_is_made_anew_twenty_times() {
     let client = &network.nodes[CLIENT];
     assert_eq!(client.device.drops(DropReason::NoKeys), 1);
     assert_eq!(client.device.live_indices(), 0);
-    assert_eq!(client.troubles(), [Trouble::NoResponse]);
+    assert_eq!(client.problems(), [Problem::NoResponse]);
     assert!(network.carries(CLIENT));
-    assert_eq!(network.nodes[CLIENT].troubles(), []);
+    assert_eq!(network.nodes[CLIENT].problems(), []);
 }
 
 #[test]

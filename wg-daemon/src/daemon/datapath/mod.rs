@@ -1,4 +1,4 @@
-//! The threads that move packets between the TUN device, the device logic and
+//! The threads that move packets between the TUN device, the engine and
 //! the sockets.
 //!
 //! ```text
@@ -11,11 +11,10 @@
 //! and socket has an owner that waits on it. When one has a backlog, idle
 //! workers take batches from it too, and finish them in turn.
 //!
-//! A worker that wakes for a lone packet finds the caches cold, and pays for every
-//! page that it touches. So its system calls and clock readings go through `rustix`
-//! or plain `syscall`, not the C library's wrappers, which lie on many pages.
+//! A worker allocates nothing, and never waits for a batch to fill. Packets from one queue
+//! or socket leave in the order in which they came.
 
-mod lane;
+mod inputs;
 mod sender;
 mod service;
 mod tun_reader;
@@ -28,20 +27,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollTimeout};
-use nix::sys::eventfd::{EfdFlags, EventFd};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
+use crate::platform::poll::Waker;
 use crate::platform::tun::Tun;
 use crate::platform::udp::{self, Sockets};
 use wg_engine::{Device, Endpoint};
 
+pub use crate::platform::poll::{is_ready, readable, wait};
 pub use sender::Sender;
 pub use service::run_service;
 pub use worker::run_worker;
 
-/// Each worker has up to four lanes, and all lanes share one 64-bit set.
+/// Each worker has up to four inputs, and all inputs share one 64-bit set.
 pub const MAX_WORKERS: usize = 16;
 
 /// What the threads share.
@@ -52,9 +51,10 @@ pub struct Datapath {
     /// Cleared for good if the kernel refuses a merged write.
     merging: AtomicBool,
     may_connect: bool,
-    lanes: lane::Lanes,
-    worker_bells: Vec<Bell>,
-    service_bell: Bell,
+    inputs: inputs::Inputs,
+    worker_threads: Vec<ThreadHandle>,
+    service_thread: ThreadHandle,
+    endpoint_changes: watch::Sender<()>,
 }
 
 impl Datapath {
@@ -68,24 +68,31 @@ impl Datapath {
             sockets: Mutex::default(),
             merging: AtomicBool::new(merging && tun.has_offloads()),
             may_connect,
-            lanes: lane::Lanes::new(workers),
-            worker_bells: (0..workers)
-                .map(|_| Bell::new())
+            inputs: inputs::Inputs::new(workers),
+            worker_threads: (0..workers)
+                .map(|_| ThreadHandle::new())
                 .collect::<Result<_, _>>()?,
-            service_bell: Bell::new()?,
+            service_thread: ThreadHandle::new()?,
+            endpoint_changes: watch::Sender::new(()),
             tun,
         })
     }
 
     pub fn workers(&self) -> usize {
-        self.worker_bells.len()
+        self.worker_threads.len()
+    }
+
+    /// Is notified whenever a peer's endpoint is set or changes.
+    pub fn endpoint_changes(&self) -> watch::Receiver<()> {
+        self.endpoint_changes.subscribe()
     }
 
     pub fn is_merging(&self) -> bool {
         self.merging.load(Relaxed)
     }
 
-    /// The sockets, for one batch, or for a worker until its bell rings, and no longer.
+    /// The current sockets. Keep them only for one batch or, in a worker, until it is woken:
+    /// closing them waits for every holder.
     pub fn sockets(&self) -> Option<Arc<Sockets>> {
         self.sockets.lock().clone()
     }
@@ -104,16 +111,16 @@ impl Datapath {
 
     /// Marks the sockets or, without any, fails as marking later ones would.
     pub fn set_mark(&self, mark: u32) -> io::Result<()> {
-        // Held throughout, or a socket that is being connected could keep the old mark.
+        // The lock is held throughout, or a socket that is being connected could keep the old mark.
         match &*self.sockets.lock() {
             Some(sockets) => sockets.set_mark(mark),
             None => udp::check_mark(mark),
         }
     }
 
-    /// Renews the route of the connected socket if `path` has it, or else gives it to
-    /// `path` if `may_dedicate`. Failing that, the wildcard sockets serve the path.
-    fn connect(&self, path: Endpoint, may_dedicate: bool) -> io::Result<()> {
+    /// Renews the connected socket's route if it goes along `path`. Otherwise connects one
+    /// along `path`, but only if the device `is_idle`, so that no packet is overtaken.
+    fn connect(&self, path: Endpoint, is_idle: bool) -> io::Result<()> {
         let mut slot = self.sockets.lock();
         let Some(sockets) = slot.as_deref().filter(|_| self.may_connect) else {
             return Ok(());
@@ -121,7 +128,7 @@ impl Datapath {
         if let Some(socket) = sockets.connected_along(&path) {
             // The kernel keeps a remembered route when only its gateway has failed.
             socket.connect(path.remote)?;
-        } else if may_dedicate && let Some(sockets) = sockets.connect(path)? {
+        } else if is_idle && let Some(sockets) = sockets.connect(path)? {
             *slot = Some(Arc::new(sockets));
             self.wake_workers();
         }
@@ -142,63 +149,45 @@ impl Datapath {
     /// Whether every worker and the service thread come round their loops in time.
     pub fn is_responsive(&self, patience: Duration) -> bool {
         let deadline = std::time::Instant::now() + patience;
-        let mut bells = self.worker_bells.iter().chain([&self.service_bell]);
-        bells.all(|bell| {
-            let answers = bell.1.load(Relaxed);
-            bell.ring();
-            while bell.1.load(Relaxed) == answers && std::time::Instant::now() < deadline {
+        let mut threads = self.worker_threads.iter().chain([&self.service_thread]);
+        threads.all(|thread| {
+            let before = thread.wakeups.load(Relaxed);
+            thread.wake();
+            while thread.wakeups.load(Relaxed) == before && std::time::Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(1));
             }
-            bell.1.load(Relaxed) != answers
+            thread.wakeups.load(Relaxed) != before
         })
     }
 
     /// Makes the workers look again at the sockets and the link's state.
     pub fn wake_workers(&self) {
-        self.worker_bells.iter().for_each(Bell::ring);
+        self.worker_threads.iter().for_each(ThreadHandle::wake);
     }
 }
 
-/// Wakes a thread that waits on it, and counts how often it has answered.
-pub struct Bell(EventFd, AtomicUsize);
-
-impl Bell {
-    pub fn new() -> io::Result<Self> {
-        let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
-        Ok(Self(EventFd::from_flags(flags)?, AtomicUsize::new(0)))
-    }
-
-    pub fn ring(&self) {
-        // Fails only when the count is full, and then the bell is ringing.
-        let _ = self.0.write(1);
-    }
-
-    fn silence(&self) {
-        // Fails only when the bell is silent.
-        let _ = self.0.read();
-        self.1.fetch_add(1, Relaxed);
-    }
+/// What other threads hold of a worker or of the service thread.
+struct ThreadHandle {
+    waker: Waker,
+    /// How often the thread has woken, by which a health check sees that it runs.
+    wakeups: AtomicUsize,
 }
 
-impl std::os::fd::AsFd for Bell {
-    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-        self.0.as_fd()
+impl ThreadHandle {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            waker: Waker::new()?,
+            wakeups: AtomicUsize::new(0),
+        })
     }
-}
 
-pub fn readable(fd: &impl std::os::fd::AsFd) -> PollFd<'_> {
-    PollFd::new(fd.as_fd(), nix::poll::PollFlags::POLLIN)
-}
-
-/// Waits for one of `fds`. An interruption counts as a wake-up.
-pub fn wait(fds: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
-    match nix::poll::poll(fds, timeout) {
-        Ok(_) | Err(Errno::EINTR) => Ok(()),
-        Err(errno) => Err(errno.into()),
+    fn wake(&self) {
+        self.waker.wake();
     }
-}
 
-/// Whether [`wait`] found something to read, an error included.
-pub fn is_ready(fd: &PollFd) -> bool {
-    fd.any() != Some(false)
+    /// The thread calls this before it looks for what it was woken for.
+    fn acknowledge(&self) {
+        self.waker.reset();
+        self.wakeups.fetch_add(1, Relaxed);
+    }
 }

@@ -1,13 +1,15 @@
 //! Collects the device's datagrams into GSO messages and sends them, falling
 //! back step by step when the kernel refuses.
+//!
+//! Datagrams keep their order, and each is either sent or counted as dropped.
 
-use std::io;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
-use super::lane::Turn;
+use super::inputs::Turn;
 use super::{Datapath, tun_writer};
-use crate::platform::datagram::{self, Addressing, MAX_BATCH, Outgoing};
+use crate::platform::datagram::{self, Addressing, MAX_BATCH, Outgoing, SendError};
 use crate::platform::udp::{Family, Sockets};
 use crate::platform::{OsEntropy, clock};
 use wg_engine::{Context, DropReason, Endpoint, Output, Peer, Route};
@@ -17,6 +19,9 @@ const BUFFER_LEN: usize = 400 << 10;
 /// The kernel's limits on one GSO message.
 const MAX_GSO_SEGMENTS: usize = 64;
 const MAX_GSO_LEN: usize = 65_507;
+/// In a peer's path notes: its path refuses GSO. The engine clears the notes at the peer's
+/// next handshake or move, and GSO is then tried again.
+const REFUSES_GSO: u32 = 1;
 
 pub struct Sender<'a> {
     datapath: &'a Datapath,
@@ -52,11 +57,7 @@ impl<'a> Sender<'a> {
 
     /// Lends `work` the real clock, randomness and this sender, then sends what it made.
     pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
-        let result = work(&mut Context {
-            now: clock::now(),
-            rng: &mut OsEntropy,
-            out: self,
-        });
+        let result = work(&mut Context::new(clock::now(), &mut OsEntropy, self));
         self.flush();
         result
     }
@@ -70,11 +71,10 @@ impl<'a> Sender<'a> {
             let result = self.send(sockets, whole.map(|message| message.outgoing(&self.buffer)));
             let sent = *result.as_ref().unwrap_or(&0);
             for message in &rest[..sent] {
-                message.tell_peer(|peer| peer.set_send_errno(0));
+                message.tell_peer(|peer| peer.set_send_error(0));
             }
             if sent == 0 {
-                let errno = result.err().and_then(|error| error.raw_os_error());
-                self.send_with_care(sockets, first, errno);
+                self.send_with_fallbacks(sockets, first, result.err());
             }
             rest = &rest[sent.max(1)..];
         }
@@ -85,7 +85,7 @@ impl<'a> Sender<'a> {
         &self,
         sockets: &Sockets,
         messages: impl Iterator<Item = Outgoing<'b>> + Clone,
-    ) -> io::Result<usize> {
+    ) -> Result<usize, SendError> {
         let Some(Outgoing { endpoint, .. }) = messages.clone().next() else {
             return Ok(0);
         };
@@ -99,45 +99,50 @@ impl<'a> Sender<'a> {
             match datagram::send(socket, Addressing::BySocket, alike.clone()) {
                 // It may be an ICMP error about an earlier datagram, which anybody can
                 // forge. A wildcard socket reports only what is wrong with this one.
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
+                Err(error) if error != SendError::SOCKET_FULL => {}
                 result => return result,
             }
         }
         let socket = sockets.get(Family::of(endpoint.remote), self.worker);
-        let socket = socket.ok_or_else(|| io::Error::from_raw_os_error(libc::EAFNOSUPPORT))?;
+        let socket = socket.ok_or(SendError::NO_SOCKET)?;
         datagram::send(socket, Addressing::ByMessage, alike)
     }
 
     /// Sends a message that cannot go whole, or was refused with `refusal`.
-    fn send_with_care(&self, sockets: &Sockets, message: &Message, refusal: Option<i32>) {
+    fn send_with_fallbacks(
+        &self,
+        sockets: &Sockets,
+        message: &Message,
+        refusal: Option<SendError>,
+    ) {
         let whole = message.outgoing(&self.buffer);
         let mut unsent = whole;
         let mut result = self.send_singly(sockets, &mut unsent);
-        let failure = result.as_ref().err().and_then(io::Error::raw_os_error);
-        if whole.endpoint.local.is_some() && failure.is_some_and(may_blame_source) {
+        if whole.endpoint.local.is_some() && result.is_err_and(SendError::may_be_source) {
             unsent.endpoint.local = None;
             result = self.send_singly(sockets, &mut unsent);
-            message.tell_peer(Peer::forget_source);
-        } else if result.is_ok() && message.is_batch() && refusal.is_some_and(may_blame_batch) {
+            message.tell_peer(Peer::forget_local_address);
+        } else if result.is_ok() && message.is_batch() && refusal.is_some_and(SendError::may_be_gso)
+        {
             // The same bytes went the same way, so batching itself was refused:
             // by a path too narrow, or a device without checksum offload.
-            message.tell_peer(Peer::refuse_batches);
+            message.tell_peer(|peer| peer.path_notes().store(REFUSES_GSO, Relaxed));
             static LOGGED: Once = Once::new();
             LOGGED.call_once(|| {
                 let to = whole.endpoint.remote;
                 log::warn!("the path to {to} refuses UDP GSO; such paths get single datagrams");
             });
         }
-        let errno = result.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
         // A full socket buffer is congestion, not a fault of this peer.
-        if !matches!(errno, libc::EAGAIN | libc::ENOBUFS) {
-            message.tell_peer(|peer| peer.set_send_errno(errno));
+        if !result.is_err_and(SendError::is_congestion) {
+            let errno = result.err().map_or(0, SendError::errno);
+            message.tell_peer(|peer| peer.set_send_error(errno));
         }
         self.count_unsent(&unsent);
     }
 
     /// Sends each datagram as a message of its own, leaving in `unsent` those that did not go.
-    fn send_singly(&self, sockets: &Sockets, unsent: &mut Outgoing) -> io::Result<()> {
+    fn send_singly(&self, sockets: &Sockets, unsent: &mut Outgoing) -> Result<(), SendError> {
         while !unsent.bytes.is_empty() {
             let singles = unsent.bytes.chunks(unsent.segment_len);
             let sent = self.send(sockets, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
@@ -152,18 +157,6 @@ impl<'a> Sender<'a> {
         let device = &self.datapath.device;
         device.count_drops(DropReason::SendFailed, datagrams);
     }
-}
-
-/// How the kernel refuses a source address that is gone, or has no route.
-fn may_blame_source(errno: i32) -> bool {
-    matches!(
-        errno,
-        libc::EINVAL | libc::ENETUNREACH | libc::EHOSTUNREACH | libc::EADDRNOTAVAIL | libc::ENODEV
-    )
-}
-
-fn may_blame_batch(errno: i32) -> bool {
-    matches!(errno, libc::EIO | libc::EINVAL | libc::EMSGSIZE)
 }
 
 impl Output for Sender<'_> {
@@ -216,14 +209,14 @@ impl Output for Sender<'_> {
         tun_writer::write_one(self.datapath, packet);
     }
 
-    fn confirm_path(&mut self, path: Endpoint, may_dedicate: bool) {
-        if let Err(error) = self.datapath.connect(path, may_dedicate) {
+    fn path_confirmed(&mut self, path: Endpoint, is_idle: bool) {
+        if let Err(error) = self.datapath.connect(path, is_idle) {
             log::debug!("cannot connect a socket to {}: {error}", path.remote);
         }
     }
 
     fn wake(&mut self) {
-        self.datapath.service_bell.ring();
+        self.datapath.service_thread.wake();
     }
 }
 
@@ -252,7 +245,8 @@ impl Message {
     }
 
     fn can_go_whole(&self, sockets: &Sockets) -> bool {
-        !self.is_batch() || sockets.gso && self.peer.as_deref().is_some_and(Peer::takes_batches)
+        let takes_gso = |peer: &Peer| peer.path_notes().load(Relaxed) != REFUSES_GSO;
+        !self.is_batch() || sockets.gso && self.peer.as_deref().is_some_and(takes_gso)
     }
 
     fn outgoing<'b>(&self, buffer: &'b [u8]) -> Outgoing<'b> {

@@ -1,23 +1,43 @@
-//! The thread that does handshakes and timers, so that workers never wait for a
-//! Diffie-Hellman.
+//! The thread that does handshakes and timers, and passes on the engine's events.
+//!
+//! Workers therefore never wait for a Diffie-Hellman.
 
 use std::io;
+use std::os::fd::AsFd;
 
-use nix::poll::PollTimeout;
+use wg_engine::Event;
 
-use super::{Datapath, Sender, readable, wait};
+use super::{Datapath, Sender};
 use crate::platform::clock::Alarm;
+use crate::platform::poll;
 
 pub fn run_service(datapath: &Datapath) -> io::Result<()> {
     let alarm = Alarm::new()?;
-    let bell = &datapath.service_bell;
+    let thread = &datapath.service_thread;
     let mut sender = Sender::new(datapath, 0);
     loop {
-        bell.silence();
+        thread.acknowledge();
         alarm.set(sender.with_context(|cx| datapath.device.service(cx)))?;
+        while let Some(event) = datapath.device.poll_event() {
+            announce(datapath, &event);
+        }
         // In a flood this thread never runs out of work. A worker on the same core goes
         // first, or its socket overflows and established tunnels lose packets.
         std::thread::yield_now();
-        wait(&mut [readable(bell), readable(&alarm)], PollTimeout::NONE)?;
+        poll::wait_for_any([thread.waker.as_fd(), alarm.as_fd()])?;
+    }
+}
+
+fn announce(datapath: &Datapath, event: &Event) {
+    match event {
+        Event::EndpointsChanged => datapath.endpoint_changes.send_replace(()),
+        Event::RoutingLoop(_, endpoint) => log::error!(
+            "{event}; if a reload cleared the mark of a full tunnel, put FwMark in the \
+             configuration file, otherwise add a route to {} outside the tunnel",
+            endpoint.ip()
+        ),
+        Event::StaleTimestamp(..) | Event::Lost(..) => log::warn!("{event}"),
+        Event::Connected(..) | Event::Roamed(..) | Event::WentQuiet(..) => log::info!("{event}"),
+        _ => log::debug!("{event}"),
     }
 }

@@ -1,13 +1,15 @@
 //! Reads a batch of frames from one queue of the TUN device.
+//!
+//! A batch is bounded in frames, in bytes, and in the packets that its frames stand for.
 
 use std::fs::File;
 use std::io;
 
 use arrayvec::ArrayVec;
-use rustix::io::Errno;
 
-use wg_engine::packet::segment::{Frame, PADDING};
-use wg_engine::packet::{ip, vnet};
+use wg_engine::offload::{self, Frame, MAX_FRAME_LEN, PADDING};
+
+use crate::platform::frames;
 
 pub const MAX_FRAMES: usize = 64;
 /// A batch ends once it has this much, so that it stays in the cache between
@@ -17,7 +19,6 @@ const BATCH_BYTES: usize = 200 << 10;
 /// turn, so this is how far the peer sees counters out of order, give or take a frame
 /// each. Replay windows go down to 1,024.
 const SEGMENTS_IN_FLIGHT: usize = 1024;
-const MAX_FRAME_LEN: usize = vnet::HEADER_LEN + ip::MAX_PACKET_LEN + ip::V6_HEADER_LEN;
 
 pub struct TunReader {
     /// Frames end to end, each followed by room for its padding.
@@ -42,17 +43,15 @@ impl TunReader {
         self.lengths.clear();
         let (mut used, mut segments) = (0, 0);
         while used < BATCH_BYTES && segments < self.max_segments && self.lengths.len() < limit {
-            match rustix::io::read(queue, &mut self.buffer[used..used + MAX_FRAME_LEN]) {
-                Ok(len) => {
-                    let header = self.buffer[used..][..self.header_len].first_chunk();
-                    let offload = header.map(vnet::Header::from_bytes).unwrap_or_default();
-                    segments += offload.segments_in(len);
-                    self.lengths.push(len);
-                    used += len + PADDING;
-                }
-                Err(Errno::AGAIN) => return Ok(false),
-                Err(errno) => return Err(errno.into()),
-            }
+            let room = &mut self.buffer[used..used + MAX_FRAME_LEN];
+            let Some(len) = frames::read(queue, room)? else {
+                return Ok(false);
+            };
+            let header = room[..self.header_len].first_chunk();
+            let offload = header.map(offload::Header::from_bytes).unwrap_or_default();
+            segments += offload.segments_in(len);
+            self.lengths.push(len);
+            used += len + PADDING;
         }
         Ok(true)
     }
@@ -64,7 +63,7 @@ impl TunReader {
             let frame;
             (frame, rest) = rest.split_at_mut(len + PADDING);
             let (header, packet) = frame.split_at_mut(self.header_len);
-            let offload = header.first_chunk().map(vnet::Header::from_bytes);
+            let offload = header.first_chunk().map(offload::Header::from_bytes);
             let len = len.checked_sub(self.header_len);
             each(len.and_then(|len| Frame::parse(offload.unwrap_or_default(), packet, len)));
         }
@@ -89,7 +88,7 @@ mod tests {
             for _ in 0..8 {
                 host.send(&frame).unwrap();
             }
-            let mut reader = TunReader::new(vnet::HEADER_LEN, workers);
+            let mut reader = TunReader::new(offload::HEADER_LEN, workers);
             let queue = File::from(OwnedFd::from(queue));
             let is_full = reader.read(&queue, MAX_FRAMES).unwrap();
             assert_eq!((reader.lengths.len(), is_full), (frames, frames < 8));

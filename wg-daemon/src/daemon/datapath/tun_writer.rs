@@ -1,14 +1,15 @@
 //! Hands packets to the host, merged where the kernel takes that.
+//!
+//! Packets keep their order, and each is either written or counted as dropped.
 
-use std::io::IoSlice;
+use std::io::{ErrorKind, IoSlice};
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
-use rustix::io::{Errno, writev};
 
 use super::Datapath;
-use wg_engine::packet::merge::{MAX_SEGMENTS, Merged};
-use wg_engine::packet::vnet;
+use crate::platform::frames;
+use wg_engine::offload::{self, MAX_SEGMENTS, Merged};
 use wg_engine::{DropReason, Packets};
 
 /// A reader that shares our core gets a turn after this many single packets. Its
@@ -36,10 +37,10 @@ pub fn write_all(datapath: &Datapath, mut packets: Packets) {
 }
 
 pub fn write_one(datapath: &Datapath, packet: &[u8]) {
-    let header = vnet::Header::default().to_bytes();
+    let header = offload::Header::default().to_bytes();
     let header = &header[..datapath.tun.header_len()];
     let parts = [IoSlice::new(header), IoSlice::new(packet)];
-    if writev(datapath.tun.writer(), &parts).is_err() {
+    if frames::write(datapath.tun.writer(), &parts).is_err() {
         datapath.device.count_drops(DropReason::TunWriteFailed, 1);
     }
 }
@@ -51,10 +52,10 @@ fn write_merged(datapath: &Datapath, merged: &Merged, packets: Packets) -> bool 
     for packet in packets.take(merged.count) {
         parts.push(IoSlice::new(&packet[merged.payload_start..]));
     }
-    match writev(datapath.tun.writer(), &parts) {
-        Ok(_) => {}
+    match frames::write(datapath.tun.writer(), &parts) {
+        Ok(()) => {}
         // Some kernels accept the offload flags and then refuse the frames.
-        Err(Errno::INVAL) => {
+        Err(error) if error.kind() == ErrorKind::InvalidInput => {
             if datapath.merging.swap(false, Relaxed) {
                 log::warn!("the TUN device refuses merged packets; writing them singly");
             }

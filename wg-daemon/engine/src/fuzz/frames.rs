@@ -1,9 +1,9 @@
 //! Frames from the TUN device, with their offload header.
 
 use super::{Choices, inner_address};
-use wg_engine::packet::merge::Merged;
-use wg_engine::packet::segment::{Frame, PADDING};
-use wg_engine::packet::{icmp, ip, samples, vnet};
+use crate::packet::merge::Merged;
+use crate::packet::segment::{Frame, PADDING};
+use crate::packet::{icmp, ip, samples, vnet};
 
 /// Reads `input` as a frame, or as damage to a well-formed one.
 pub fn frames(input: &[u8]) {

@@ -1,25 +1,29 @@
-//! The timer state machine (whitepaper, section 6). The rest of the device
-//! reports events here, and this file alone decides what follows from them.
+//! The timer state machine (whitepaper, section 6).
+//!
+//! The rest of the peer says what has happened, and this file alone decides what follows
+//! from it and when. A timer that is `None` is not running.
 
 use std::time::Duration;
 
 use wg_glue::Identity;
 
-use super::Instant;
-use super::limits::{
+use super::LockedPeer;
+use crate::Instant;
+use crate::limits::{
     KEEPALIVE_TIMEOUT, MAX_INITIATIONS, MAX_JITTER_MS, REKEY_TIMEOUT, WIPE_AFTER_TIME,
 };
-use super::peer::LockedPeer;
 
 #[derive(Default)]
 pub(super) struct Timers {
     /// Send an initiation, the first or a further one.
     initiate: Option<Instant>,
-    /// Data came in and nothing has gone out since.
+    /// Data came in and nothing has gone out since: send a keepalive (section 6.5).
     keepalive: Option<Instant>,
-    /// Data went out and nothing has come in since.
+    /// Data went out and nothing has come in since: start a handshake (section 6.5).
     unanswered: Option<Instant>,
+    /// Send a keepalive, to hold a path through NAT open.
     persistent: Option<Instant>,
+    /// No handshake has succeeded for long: erase all keys (section 6.3).
     wipe: Option<Instant>,
     /// When we last sent an initiation or a response.
     handshake_sent: Option<Instant>,
@@ -85,7 +89,7 @@ impl Timers {
         self.attempts = 0;
     }
 
-    /// Asks for a handshake, no sooner than the rekey timeout after the last.
+    /// Asks for a handshake, no sooner than the rekey timeout after the last (section 6.1).
     pub fn keys_wanted(&mut self, now: Instant) {
         self.attempts = 0;
         let earliest = self
@@ -101,14 +105,14 @@ impl Timers {
 }
 
 impl LockedPeer<'_, '_> {
-    /// The link has come up.
+    /// The device has come up, so a persistent keepalive is due at once.
     pub fn start(&mut self) {
         if self.state.timers.persistent_seconds != 0 {
             self.state.timers.persistent = Some(self.now());
         }
     }
 
-    pub fn set_persistent_keepalive(&mut self, seconds: u16) {
+    pub(super) fn set_persistent_keepalive(&mut self, seconds: u16) {
         let now = self.now();
         let timers = &mut self.state.timers;
         match std::mem::replace(&mut timers.persistent_seconds, seconds) {
@@ -118,8 +122,8 @@ impl LockedPeer<'_, '_> {
         }
     }
 
-    /// What failed with the old endpoint or the old key is worth trying at once.
-    pub fn retry_now(&mut self) {
+    /// Skips the wait between initiations, because the endpoint or our key has changed.
+    pub(super) fn retry_now(&mut self) {
         let now = self.now();
         let timers = &mut self.state.timers;
         timers.handshake_sent = None;
@@ -127,7 +131,7 @@ impl LockedPeer<'_, '_> {
         self.start();
     }
 
-    pub fn handshake_message_sent(&mut self) {
+    pub(super) fn handshake_message_sent(&mut self) {
         let now = self.now();
         let jitter_ms = self.cx.random_u32() % u32::from(MAX_JITTER_MS + 1);
         let timers = &mut self.state.timers;
@@ -141,17 +145,17 @@ impl LockedPeer<'_, '_> {
     pub fn run_timers(&mut self, identity: Option<&Identity>) {
         let now = self.now();
         let expired = |timer: &mut Option<Instant>| timer.take_if(|due| *due <= now).is_some();
-        self.device.schedule.set(self.peer, &mut self.state, None);
+        self.reschedule(None);
         if !self.is_running() {
             return;
         }
 
         if expired(&mut self.state.timers.wipe) {
-            self.wipe_keys();
+            self.erase_keys();
             self.went_quiet();
         }
         if expired(&mut self.state.timers.unanswered) {
-            self.forget_source();
+            self.forget_local_address();
             self.state.timers.silent = true;
             self.state.timers.keys_wanted(now);
         }
@@ -167,12 +171,14 @@ impl LockedPeer<'_, '_> {
         }
     }
 
+    /// Sends the next initiation, or gives up and drops the held packets (section 6.4).
     fn attempt_handshake(&mut self, identity: Option<&Identity>) {
         let now = self.now();
         if self.abandon_initiation() {
-            self.forget_source();
+            self.forget_local_address();
             if let Some(sent) = self.state.timers.handshake_sent {
-                self.initiation_unanswered(sent);
+                self.state.diagnosis.initiation_unanswered(sent, now);
+                self.went_quiet();
             }
         }
         if self.state.timers.attempts < MAX_INITIATIONS

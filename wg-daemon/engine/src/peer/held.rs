@@ -1,19 +1,22 @@
-//! Packets that wait for a handshake.
+//! Packets that wait for a handshake (whitepaper, section 6.4).
+//!
+//! Each is charged to the device's budget for exactly as long as it is held, so all peers
+//! together hold a bounded amount of memory.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::limits::{HELD_RESERVE_BYTES, MAX_HELD_BYTES, MAX_HELD_PER_PEER};
+use crate::limits::{HELD_RESERVE_BYTES, MAX_HELD_BYTES, MAX_HELD_PER_PEER};
 
 /// What the allocator and the queue add to each packet.
 const OVERHEAD: usize = 64;
 
 /// The memory that all peers' held packets take together.
 #[derive(Default)]
-pub(super) struct Budget(AtomicUsize);
+pub(crate) struct HeldBudget(AtomicUsize);
 
-impl Budget {
+impl HeldBudget {
     fn charge(&self, packet: &[u8], limit: usize) -> bool {
         let cost = packet.len() + OVERHEAD;
         let add = |used: usize| Some(used + cost).filter(|used| *used <= limit);
@@ -36,7 +39,7 @@ pub(super) struct Held(VecDeque<HeldPacket>);
 impl Held {
     /// Keeps a packet, making room at the cost of this peer's oldest.
     /// Returns how many packets were dropped.
-    pub fn push(&mut self, padded: &[u8], traffic_class: u8, budget: &Budget) -> usize {
+    pub fn push(&mut self, padded: &[u8], traffic_class: u8, budget: &HeldBudget) -> usize {
         let mut dropped = 0;
         loop {
             let reserve = if self.0.is_empty() {
@@ -60,7 +63,7 @@ impl Held {
         dropped
     }
 
-    pub fn take(&mut self, budget: &Budget) -> VecDeque<HeldPacket> {
+    pub fn take(&mut self, budget: &HeldBudget) -> VecDeque<HeldPacket> {
         for packet in &self.0 {
             budget.refund(&packet.padded);
         }

@@ -6,12 +6,12 @@ use blake2::{Blake2s256, Blake2sMac, Digest};
 use wg_glue::{Header, PublicKey};
 
 use super::{Choices, inner_address};
-use wg_engine::PrefixChange;
-use wg_engine::limits::UNDER_LOAD_DEPTH;
-use wg_engine::packet::merge::Merged;
-use wg_engine::packet::{ip, samples};
-use wg_engine::simulation::network::Network;
-use wg_engine::simulation::{CLIENT, SERVER, millis, seconds};
+use crate::PrefixChange;
+use crate::limits::UNDER_LOAD_DEPTH;
+use crate::packet::merge::Merged;
+use crate::packet::{ip, samples};
+use crate::simulation::network::Network;
+use crate::simulation::{CLIENT, SERVER, millis, seconds};
 
 const MAX_STEPS: usize = 24;
 

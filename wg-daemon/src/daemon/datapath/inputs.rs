@@ -1,4 +1,7 @@
 //! Lets several workers serve one queue or socket without reordering it.
+//!
+//! Each TUN queue and each socket is an *input*, which one worker owns and any may help with.
+//! Batches are numbered as they are read from an input, and leave in that order.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,23 +26,23 @@ pub const SOURCES: [Source; 4] = [
     Source::Connected,
 ];
 
-/// One source of one worker.
+/// Names an input: one worker's queue or socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LaneId {
+pub struct InputId {
     pub owner: usize,
     pub source: Source,
 }
 
-impl LaneId {
+impl InputId {
     fn number(self) -> usize {
         let source = SOURCES.iter().position(|source| *source == self.source);
         self.owner * SOURCES.len() + source.unwrap_or_default()
     }
 }
 
-pub struct Lanes {
-    lanes: Vec<Lane>,
-    /// The lanes whose last read filled a batch, by number. Like `idle` it is
+pub struct Inputs {
+    inputs: Vec<Input>,
+    /// The inputs whose last read filled a batch, by number. Like `idle` it is
     /// only a hint: an owner never relies on it to find its own work.
     backlogged: AtomicU64,
     /// The workers that are waiting for work.
@@ -48,42 +51,42 @@ pub struct Lanes {
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Lane {
+struct Input {
     batches_read: Mutex<u64>,
     batches_done: Mutex<u64>,
     progress: Condvar,
 }
 
-/// A batch's place in its lane. Dropping it lets the next batch out.
+/// A batch's place in its input. Dropping it lets the next batch out.
 pub struct Turn<'a> {
-    lane: &'a Lane,
+    input: &'a Input,
     number: u64,
 }
 
-impl Lanes {
+impl Inputs {
     pub fn new(workers: usize) -> Self {
-        let lanes = std::iter::repeat_with(Lane::default);
+        let inputs = std::iter::repeat_with(Input::default);
         Self {
-            lanes: lanes.take(workers * SOURCES.len()).collect(),
+            inputs: inputs.take(workers * SOURCES.len()).collect(),
             backlogged: AtomicU64::new(0),
             idle: AtomicU64::new(0),
         }
     }
 
-    /// Runs `read` while no other worker reads this lane.
-    pub fn read<T>(&self, id: LaneId, read: impl FnOnce() -> T) -> (T, Turn<'_>) {
-        let lane = &self.lanes[id.number()];
-        let mut batches_read = lane.batches_read.lock();
+    /// Runs `read` while no other worker reads this input.
+    pub fn read<T>(&self, id: InputId, read: impl FnOnce() -> T) -> (T, Turn<'_>) {
+        let input = &self.inputs[id.number()];
+        let mut batches_read = input.batches_read.lock();
         let turn = Turn {
-            lane,
+            input,
             number: *batches_read,
         };
         *batches_read += 1;
         (read(), turn)
     }
 
-    /// Records whether a lane has more waiting. If so, returns a worker to wake.
-    pub fn set_backlog(&self, id: LaneId, backlog: bool) -> Option<usize> {
+    /// Records whether an input has more waiting. If so, returns a worker to wake.
+    pub fn set_backlog(&self, id: InputId, backlog: bool) -> Option<usize> {
         set_bit(&self.backlogged, id.number(), backlog);
         let idle = self.idle.load(Relaxed);
         (backlog && idle != 0).then(|| {
@@ -97,13 +100,13 @@ impl Lanes {
         set_bit(&self.idle, worker, idle);
     }
 
-    /// A lane with a backlog. Each worker starts looking at its own, which
-    /// spreads helpers over the lanes.
-    pub fn find_backlog(&self, worker: usize) -> Option<LaneId> {
+    /// An input with a backlog. Each worker starts looking at its own, which
+    /// spreads helpers over the inputs.
+    pub fn find_backlog(&self, worker: usize) -> Option<InputId> {
         let backlogged = self.backlogged.load(Relaxed);
         let start = (worker * SOURCES.len()) as u32;
         let number = (start + backlogged.rotate_right(start).trailing_zeros()) as usize % 64;
-        (backlogged != 0).then(|| LaneId {
+        (backlogged != 0).then(|| InputId {
             owner: number / SOURCES.len(),
             source: SOURCES[number % SOURCES.len()],
         })
@@ -124,8 +127,8 @@ impl Turn<'_> {
     /// Blocks until every earlier batch is out. The caller must hold no lock
     /// that such a batch could need.
     pub fn wait(&self) {
-        let mut done = self.lane.batches_done.lock();
-        let progress = &self.lane.progress;
+        let mut done = self.input.batches_done.lock();
+        let progress = &self.input.progress;
         progress.wait_while(&mut done, |done| *done != self.number);
     }
 }
@@ -133,8 +136,8 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.wait();
-        *self.lane.batches_done.lock() += 1;
-        self.lane.progress.notify_all();
+        *self.input.batches_done.lock() += 1;
+        self.input.progress.notify_all();
     }
 }
 
@@ -142,20 +145,20 @@ impl Drop for Turn<'_> {
 mod tests {
     use super::*;
 
-    const LANE: LaneId = LaneId {
+    const INPUT: InputId = InputId {
         owner: 1,
         source: Source::Udp(Family::V6),
     };
 
     #[test]
     fn batches_leave_in_the_order_they_were_read() {
-        let lanes = Lanes::new(8);
+        let inputs = Inputs::new(8);
         let (source, sink) = (AtomicU64::new(0), Mutex::new(Vec::new()));
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
                     for _ in 0..50 {
-                        let (batch, turn) = lanes.read(LANE, || source.fetch_add(1, Relaxed));
+                        let (batch, turn) = inputs.read(INPUT, || source.fetch_add(1, Relaxed));
                         std::thread::sleep(std::time::Duration::from_micros(batch % 7 * 100));
                         turn.wait();
                         sink.lock().push(batch);
@@ -168,12 +171,12 @@ mod tests {
 
     #[test]
     fn a_backlog_wakes_each_idle_worker_once() {
-        let lanes = Lanes::new(4);
-        lanes.set_idle(3, true);
-        assert_eq!(lanes.set_backlog(LANE, true), Some(3));
-        assert_eq!(lanes.set_backlog(LANE, true), None);
-        assert_eq!(lanes.find_backlog(3), Some(LANE));
-        lanes.set_backlog(LANE, false);
-        assert_eq!(lanes.find_backlog(3), None);
+        let inputs = Inputs::new(4);
+        inputs.set_idle(3, true);
+        assert_eq!(inputs.set_backlog(INPUT, true), Some(3));
+        assert_eq!(inputs.set_backlog(INPUT, true), None);
+        assert_eq!(inputs.find_backlog(3), Some(INPUT));
+        inputs.set_backlog(INPUT, false);
+        assert_eq!(inputs.find_backlog(3), None);
     }
 }
