@@ -3,7 +3,7 @@
 //! Every message is built and parsed by the generated crate. This one gives each
 //! state of a handshake a type that is consumed on use, and adds the little that
 //! Owl cannot express: the order of timestamps, the limit on counters and the
-//! replay window.
+//! replay window. `tests/proofs` proves those three from their source.
 //!
 //! ```text
 //! initiator   Identity::initiate -> InitiationSent -> receive_response -> Session
@@ -33,7 +33,7 @@ pub use keys::{PresharedKey, PrivateKey, PublicKey};
 pub use owl_generated::runtime::{Entropy, cipher_name, force_portable};
 pub use reject::Reject;
 pub use replay::ReplayWindow;
-pub use timestamp::Timestamp;
+pub use timestamp::{LatestTimestamp, StaleTimestamp, Timestamp};
 pub use transport::{Opened, Session, Ticket, Tickets};
 
 /// Bytes in a handshake initiation.

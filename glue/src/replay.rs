@@ -1,4 +1,7 @@
 //! The sliding window that admits each transport message once (RFC 6479).
+//!
+//! `tests/proofs/replay.rs` proves from this text that no counter is accepted twice. It models
+//! only a small part of Rust, and refuses the rest.
 
 use crate::Opened;
 
@@ -44,7 +47,7 @@ impl ReplayWindow {
             return false;
         }
         let bits = &mut self.ring[(word % WORDS) as usize];
-        let bit = 1 << (counter % WORD_BITS);
+        let bit = 1u64 << (counter % WORD_BITS);
         let is_new = *bits & bit == 0;
         *bits |= bit;
         is_new

@@ -1,4 +1,6 @@
 //! The TAI64N timestamp of an initiation (whitepaper, section 5.1).
+//!
+//! `tests/proofs/timestamps.rs` proves from this text that accepted timestamps only rise.
 
 use std::time::Duration;
 
@@ -40,6 +42,35 @@ impl Timestamp {
         bytes[..8].copy_from_slice(&seconds.to_be_bytes());
         bytes[8..].copy_from_slice(&(nanos - nanos % TICK_NANOS).to_be_bytes());
         Self(bytes)
+    }
+}
+
+/// The timestamp of the last initiation that was accepted from one peer, if any was.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct LatestTimestamp(Option<Timestamp>);
+
+/// Why an initiation's timestamp is not accepted.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, thiserror::Error)]
+pub enum StaleTimestamp {
+    /// It equals the latest, as when the network has duplicated a message.
+    #[error("the timestamp has been accepted before")]
+    Repeated,
+    /// It is before the latest: a replay, or the peer's clock has gone back.
+    #[error("the timestamp is older than the latest")]
+    Older,
+}
+
+impl LatestTimestamp {
+    /// Records `timestamp` if it is later than all before it, so that no initiation counts twice.
+    pub fn accept(&mut self, timestamp: Timestamp) -> Result<(), StaleTimestamp> {
+        match self.0 {
+            Some(latest) if timestamp < latest => Err(StaleTimestamp::Older),
+            Some(latest) if timestamp == latest => Err(StaleTimestamp::Repeated),
+            _ => {
+                self.0 = Some(timestamp);
+                Ok(())
+            }
+        }
     }
 }
 
