@@ -25,7 +25,7 @@ pub struct SentMac(pub(crate) [u8; 16]);
 impl SentMac {
     /// Decrypts a cookie reply, if it answers that message.
     pub fn open_cookie_reply(&self, remote: &Remote, datagram: &[u8]) -> Result<Cookie, Reject> {
-        match cookies::receive_cookie_reply(&remote.0, &self.0, datagram) {
+        match cookies::receive_cookie_reply(&remote.peer, &self.0, datagram) {
             CookieResult::CookieOpened(cookie) => Ok(Cookie(cookie)),
             CookieResult::CookieRefused(reason) => Err(Reject::refused(reason)),
         }

@@ -13,6 +13,7 @@ use owl_generated::{
     initiator, responder,
 };
 
+use crate::identity::Fingerprint;
 use crate::transport::check_header;
 use crate::{
     Cookie, Entropy, INITIATION_LEN, Identity, Opened, PublicKey, RESPONSE_LEN, Reject, Remote,
@@ -33,7 +34,7 @@ impl Identity {
     ) -> Result<(InitiationSent, SentMac), Reject> {
         let state = initiator::initiate(
             &self.public,
-            &remote.0,
+            remote.peer_of(self)?,
             &index.to_le_bytes(),
             &timestamp.0,
             cookie.map(|cookie| &cookie.0),
@@ -42,7 +43,11 @@ impl Identity {
         )
         .map_err(Reject::halted)?;
         let mac = SentMac(*state.awaiting_mac1());
-        Ok((InitiationSent(Some(state)), mac))
+        let sent = InitiationSent {
+            state: Some(state),
+            ends: (self.fingerprint.clone(), remote.key()),
+        };
+        Ok((sent, mac))
     }
 
     /// Authenticates an initiation. `lookup` is called at most once, with the static
@@ -60,7 +65,7 @@ impl Identity {
         };
         let peer = PublicKey::from_bytes(*claim.claimed_key());
         let remote = lookup(&peer).ok_or(Reject::UnknownPeer(peer))?;
-        match responder::authenticate(&remote.0, &claim) {
+        match responder::authenticate(remote.peer_of(self)?, &claim) {
             RequestResult::Requested(request) => Ok(InitiationReceived {
                 request,
                 peer,
@@ -73,22 +78,32 @@ impl Identity {
 }
 
 /// The initiator, waiting for a response.
-// The generated routine empties the option when it succeeds.
-pub struct InitiationSent(Option<AwaitingResponse>);
+pub struct InitiationSent {
+    /// The generated routine empties this when it succeeds.
+    state: Option<AwaitingResponse>,
+    /// Who began the handshake, and with whom.
+    ends: (Fingerprint, PublicKey),
+}
 
 impl InitiationSent {
     /// Completes the handshake, with `remote`'s preshared key. A failure hands the
     /// state back, so that a forged response does not cost the handshake.
+    ///
+    /// The public keys must be those that began it, or the peer is unknown.
     pub fn receive_response(
         mut self,
         identity: &Identity,
         remote: &Remote,
         datagram: &[u8],
     ) -> Result<Session, (Self, Reject)> {
+        let has_same_ends = self.ends.0 == identity.fingerprint && self.ends.1 == remote.key();
+        let Some(peer) = remote.peer_of(identity).ok().filter(|_| has_same_ends) else {
+            return Err((self, Reject::UnknownPeer(remote.key())));
+        };
         match initiator::receive_response(
             &identity.public,
-            &remote.0,
-            &mut self.0,
+            peer,
+            &mut self.state,
             &identity.static_key,
             datagram,
         ) {
@@ -112,7 +127,8 @@ impl InitiationReceived {
         self.peer
     }
 
-    /// When the peer made it. Respond only if this is later than the peer's last.
+    /// When the peer made it. Respond only if the peer's
+    /// [`LatestTimestamp`](crate::LatestTimestamp) accepts this.
     pub fn timestamp(&self) -> Timestamp {
         Timestamp(*self.request.request_timestamp())
     }
@@ -127,7 +143,7 @@ impl InitiationReceived {
         out: &mut [u8; RESPONSE_LEN],
     ) -> Result<(Unconfirmed, SentMac), Reject> {
         let state = responder::respond(
-            &self.remote.0,
+            &self.remote.peer,
             &self.request,
             &index.to_le_bytes(),
             cookie.map(|cookie| &cookie.0),

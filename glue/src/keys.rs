@@ -2,11 +2,10 @@
 
 use std::fmt;
 
+use owl_generated::peers;
 use owl_generated::runtime::Secret;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
-
-use crate::Identity;
 
 /// An X25519 public key.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -45,7 +44,7 @@ impl PrivateKey {
 
     /// Derives the public key, at the cost of a scalar multiplication.
     pub fn public_key(&self) -> PublicKey {
-        Identity::new(self).public_key()
+        PublicKey(*peers::own_identity(&self.0.to_secret()).public_key())
     }
 }
 

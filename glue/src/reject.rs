@@ -23,8 +23,9 @@ pub enum Reject {
     /// An initiation claims this key, which is not a peer's. The claim is not authenticated.
     #[error("the initiation names an unknown peer")]
     UnknownPeer(PublicKey),
-    /// A public key of small order, whose Diffie-Hellman result would be zero.
-    #[error("a public key of small order")]
+    /// A public key of small order, whose Diffie-Hellman result would be zero, or a peer's
+    /// key that is an encoding of our own.
+    #[error("a public key of small order, or our own")]
     WeakKey,
     /// mac1 holds but the empty payload does not decrypt: probably another preshared key.
     #[error("the response does not decrypt")]

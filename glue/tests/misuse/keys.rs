@@ -8,9 +8,9 @@ fn through_the_glue(
     session.sent();
     // E0616: let _ = &session.0;
     // E0616: let _ = &unconfirmed.0;
-    // E0616: let _ = &sent.0;
+    // E0616: let _ = &sent.state;
     // E0616: let _ = &received.request;
-    // E0616: let _ = &remote.0;
+    // E0616: let _ = &remote.peer;
     // E0277: format!("{session:?}");
 }
 
