@@ -1,4 +1,7 @@
 //! Interoperation with boringtun's protocol engine, in memory and in both roles.
+//!
+//! These tests also stand in for the theorems where those are silent: the mutation test of the
+//! model, in `owlc/tests/wireguard`, requires that they fail for each fault that the proof allows.
 
 mod common;
 
@@ -9,7 +12,7 @@ use boringtun::noise::rate_limiter::RateLimiter;
 use boringtun::noise::{Tunn, TunnResult};
 use boringtun::x25519;
 use common::*;
-use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, Reject, Session};
+use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, PublicKey, Reject, Remote, Session};
 
 const PRESHARED_KEYS: [Option<[u8; 32]>; 2] = [None, Some([0x5a; 32])];
 
@@ -107,24 +110,134 @@ fn we_use_its_cookie_in_a_response() {
     );
 }
 
-#[test]
-fn it_uses_our_cookie() {
-    let (mut alice, mut bob) = (Host::new(ALICE, BOB, None), Other::new(None, false));
+/// Answers `first` with a cookie, which boringtun must put in the message that `again` has it make.
+fn demand_cookie(
+    alice: &mut Host,
+    bob: &mut Other,
+    first: &[u8],
+    again: fn(&mut Host, &mut Other) -> Vec<u8>,
+) {
     let (secret, source) = (CookieSecret::generate(&mut alice.rng), b"address and port");
-    let first = bob.initiate();
-    assert_eq!(
-        alice.identity.check_mac2(&secret, &first, source),
-        Err(Reject::BadMac2)
-    );
-
     let mut reply = [0; COOKIE_REPLY_LEN];
-    alice
-        .identity
-        .cookie_reply(&secret, &first, source, &mut alice.rng, &mut reply)
-        .unwrap();
+    let mut answer = |message: &[u8]| {
+        (alice.identity).cookie_reply(&secret, message, source, &mut alice.rng, &mut reply)
+    };
+    assert_eq!(answer(&flipped(first, 20)), Err(Reject::BadMac1));
+    assert_eq!(answer(&first[1..]), Err(Reject::Malformed));
+    assert_eq!(answer(first), Ok(()));
     assert!(bob.receive(&reply).is_empty());
+
+    let second = again(alice, bob);
+    let check = |message: &[u8]| alice.identity.check_mac2(&secret, message, source);
+    assert_eq!(check(first), Err(Reject::BadMac2));
+    assert_eq!(check(&second[1..]), Err(Reject::Malformed));
+    assert_eq!(check(&second), Ok(()));
+}
+
+#[test]
+fn it_uses_our_cookie_in_either_message() {
+    let initiation = |_: &mut Host, bob: &mut Other| bob.initiate();
+    let response = |alice: &mut Host, bob: &mut Other| bob.receive(&alice.initiate().2);
+    for message in [initiation, response] {
+        let (mut alice, mut bob) = (Host::new(ALICE, BOB, None), Other::new(None, false));
+        let first = message(&mut alice, &mut bob);
+        demand_cookie(&mut alice, &mut bob, &first, message);
+    }
+}
+
+/// Copies of a handshake message to Alice that are cut short, have a wrong mac1, have a wrong
+/// tag, and have an ephemeral of small order at `ephemeral`.
+fn damaged(message: &[u8], ephemeral: usize, bad_tag: Reject) -> Vec<(Vec<u8>, Reject)> {
+    let mac1 = message.len() - 32;
+    let mut weak = message.to_vec();
+    weak[ephemeral..][..32].fill(0);
+    vec![
+        (message[..mac1].to_vec(), Reject::Malformed),
+        (flipped(message, mac1), Reject::BadMac1),
+        (
+            with_valid_mac1(flipped(message, ephemeral + 32), ALICE),
+            bad_tag,
+        ),
+        (with_valid_mac1(flipped(message, mac1 - 1), ALICE), bad_tag),
+        (with_valid_mac1(weak, ALICE), Reject::WeakKey),
+    ]
+}
+
+fn damaged_transport(message: &[u8]) -> [(Vec<u8>, Reject); 3] {
+    [
+        (flipped(message, 0), Reject::Malformed),
+        (flipped(message, 8), Reject::BadTag),
+        (flipped(message, 16), Reject::BadTag),
+    ]
+}
+
+#[test]
+fn as_responder_we_refuse_its_damaged_messages() {
+    let (mut alice, mut bob) = (Host::new(ALICE, BOB, None), Other::new(None, false));
+    let initiation = bob.initiate();
+    assert_eq!(Header::parse(&initiation), Some(Header::Initiation));
+    for (message, reason) in damaged(&initiation, 8, Reject::BadInitiation) {
+        assert_eq!(alice.receive_initiation(&message).err(), Some(reason));
+        let is_early = matches!(reason, Reject::Malformed | Reject::BadMac1);
+        assert_eq!(
+            alice.identity.check_mac1(&message).err(),
+            is_early.then_some(reason)
+        );
+    }
+
+    let (mut unconfirmed, _, response) = alice.respond(&initiation);
+    for (message, expected) in damaged_transport(&bob.receive(&response)) {
+        let reason;
+        (unconfirmed, reason) = unconfirmed.confirm(&message, &mut []).err().unwrap();
+        assert_eq!(reason, expected);
+    }
+}
+
+#[test]
+fn as_initiator_we_refuse_its_damaged_messages() {
+    let (mut alice, mut bob) = (Host::new(ALICE, BOB, None), Other::new(None, false));
+    let (mut sent, _, initiation) = alice.initiate();
+    let (response, receiver) = (bob.receive(&initiation), alice.index);
     assert_eq!(
-        alice.identity.check_mac2(&secret, &bob.initiate(), source),
-        Ok(())
+        Header::parse(&response),
+        Some(Header::Response { receiver })
     );
+    for (message, expected) in damaged(&response, 12, Reject::BadResponse) {
+        let reason;
+        let result = sent.receive_response(&alice.identity, &alice.remote, &message);
+        (sent, reason) = result.err().unwrap();
+        assert_eq!(reason, expected);
+    }
+
+    let session = alice.finish(sent, &response);
+    bob.exchange_packets(&session);
+    let transport = bob.send(PACKET);
+    assert_eq!(
+        Header::parse(&transport),
+        Some(Header::Transport { receiver })
+    );
+    for (message, reason) in damaged_transport(&transport) {
+        assert_eq!(open(&session, &message), Err(reason));
+    }
+}
+
+#[test]
+fn we_refuse_its_damaged_cookie_reply() {
+    let (mut alice, mut bob) = (Host::new(ALICE, BOB, None), Other::new(None, true));
+    let (_, mac, initiation) = alice.initiate();
+    let (reply, receiver) = (bob.receive(&initiation), alice.index);
+    assert_eq!(
+        Header::parse(&reply),
+        Some(Header::CookieReply { receiver })
+    );
+    let refusal = |message: &[u8]| mac.open_cookie_reply(&alice.remote, message).err();
+    assert_eq!(refusal(&reply[1..]), Some(Reject::Malformed));
+    assert_eq!(refusal(&flipped(&reply, 40)), Some(Reject::BadCookieReply));
+}
+
+#[test]
+fn we_refuse_a_peer_of_small_order() {
+    let alice = Host::new(ALICE, BOB, None);
+    let remote = Remote::new(&alice.identity, PublicKey::from_bytes([0; 32]), None);
+    assert_eq!(remote.err(), Some(Reject::WeakKey));
 }

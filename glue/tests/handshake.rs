@@ -2,24 +2,9 @@
 
 mod common;
 
-use blake2::digest::consts::U16;
-use blake2::digest::{Digest, Mac};
-use blake2::{Blake2s256, Blake2sMac};
 use common::*;
 use proptest::prelude::*;
 use wg_glue::{CookieSecret, Header, PublicKey, Reject, Remote};
-
-/// Recomputes mac1 after a change, as anyone who knows the receiver's public key can.
-fn with_valid_mac1(mut message: Vec<u8>, receiver: u8) -> Vec<u8> {
-    let key = Blake2s256::new_with_prefix("mac1----")
-        .chain_update(public_key(receiver).as_bytes())
-        .finalize();
-    let body = message.len() - 32;
-    let mac = Blake2sMac::<U16>::new_from_slice(&key).unwrap();
-    let tag = mac.chain_update(&message[..body]).finalize().into_bytes();
-    message[body..body + 16].copy_from_slice(&tag);
-    message
-}
 
 /// The u-coordinates 0, 1, the two of order 8, p - 1, p and p + 1, each also with the
 /// top bit that X25519 ignores.

@@ -5,6 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use blake2::digest::consts::U16;
+use blake2::digest::{Digest, Mac};
+use blake2::{Blake2s256, Blake2sMac};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use wg_glue::{
@@ -47,6 +50,7 @@ pub struct Host {
     pub index: u32,
     pub cookie: Option<Cookie>,
     pub rng: Seeded,
+    next_timestamp: Timestamp,
 }
 
 impl Host {
@@ -62,6 +66,7 @@ impl Host {
             index: 0x0102_0300 + u32::from(name),
             cookie: None,
             rng: Seeded::new(name),
+            next_timestamp: timestamp(),
         }
     }
 
@@ -73,12 +78,13 @@ impl Host {
             .initiate(
                 &self.remote,
                 self.index,
-                timestamp(),
+                self.next_timestamp,
                 cookie,
                 &mut self.rng,
                 &mut message,
             )
             .unwrap();
+        self.next_timestamp = self.next_timestamp.successor();
         (state, mac, message)
     }
 
@@ -145,4 +151,16 @@ pub fn flipped(message: &[u8], position: usize) -> Vec<u8> {
     let mut changed = message.to_vec();
     changed[position] ^= 0x10;
     changed
+}
+
+/// Recomputes mac1 after a change, as anyone who knows the receiver's public key can.
+pub fn with_valid_mac1(mut message: Vec<u8>, receiver: u8) -> Vec<u8> {
+    let key = Blake2s256::new_with_prefix("mac1----")
+        .chain_update(public_key(receiver).as_bytes())
+        .finalize();
+    let body = message.len() - 32;
+    let mac = Blake2sMac::<U16>::new_from_slice(&key).unwrap();
+    let tag = mac.chain_update(&message[..body]).finalize().into_bytes();
+    message[body..body + 16].copy_from_slice(&tag);
+    message
 }
