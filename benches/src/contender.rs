@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use netns_tests::{Implementation, Launch};
+use netns_tests::{Implementation, Launch, Release};
 
 /// Our programs.
 #[derive(clap::Args)]
@@ -48,6 +48,13 @@ impl Contender {
         label.parse().expect("a known contender")
     }
 
+    /// The program of a contender that is some build of ours.
+    pub fn program(&self, builds: &Builds) -> PathBuf {
+        let is_ours = self.kind == Kind::Daemon(Implementation::Ours);
+        assert!(is_ours, "this experiment is for ours and release");
+        self.program.as_ref().unwrap_or(&builds.daemon).clone()
+    }
+
     pub fn launch(&self, builds: &Builds) -> Launch {
         let mut launch = match self.kind {
             Kind::Daemon(Implementation::Ours) => Launch::ours().program(&builds.daemon),
@@ -69,14 +76,19 @@ impl FromStr for Contender {
 
     fn from_str(label: &str) -> Result<Self, String> {
         let mut parts = label.split(':');
-        let kind = match parts.next() {
-            Some("ours") => Kind::Daemon(Implementation::Ours),
+        let name = parts.next();
+        let kind = match name {
+            Some("ours" | "release") => Kind::Daemon(Implementation::Ours),
             Some("go") => Kind::Daemon(Implementation::Go),
             Some("boringtun") => Kind::Daemon(Implementation::Boringtun),
             Some("gotatun") => Kind::Daemon(Implementation::Gotatun),
             Some("no-cipher") => Kind::NoCipher,
             Some("bare") => Kind::Bare,
-            _ => return Err("expected ours, go, boringtun, gotatun, no-cipher or bare".into()),
+            _ => {
+                return Err(
+                    "expected ours, release, go, boringtun, gotatun, no-cipher or bare".into(),
+                );
+            }
         };
         let label = label.to_owned();
         let mut contender = Self {
@@ -84,7 +96,7 @@ impl FromStr for Contender {
             kind,
             other_peers: 0,
             variables: Vec::new(),
-            program: None,
+            program: (name == Some("release")).then(|| Release::latest().program()),
         };
         for part in parts {
             match part.split_once('=') {

@@ -25,6 +25,9 @@ pub enum Row {
     AllowedIps,
     Restart,
     Crash,
+    ReleaseStream,
+    ReleaseIdle,
+    StartUp,
 }
 
 impl Row {
@@ -49,6 +52,9 @@ impl Row {
             Self::AllowedIps => "130,560 allowed IPs",
             Self::Restart => "systemctl restart",
             Self::Crash => "SIGKILL under systemd",
+            Self::ReleaseStream => "One stream",
+            Self::ReleaseIdle => "Idle tunnel",
+            Self::StartUp => "wg-daemon up",
         }
     }
 
@@ -65,6 +71,14 @@ impl Row {
 
     pub fn is_criterion(self) -> bool {
         matches!(self, Self::Handshake | Self::Seal | Self::Open)
+    }
+
+    /// Whether it compares this build with our last release, and not with other implementations.
+    pub fn is_against_release(self) -> bool {
+        matches!(
+            self,
+            Self::ReleaseStream | Self::ReleaseIdle | Self::StartUp
+        )
     }
 
     /// Whether it is about holding up under abuse or scale, and not about speed.

@@ -46,11 +46,15 @@ enum Figure {
     Overhead,
     /// One of the row's series over another.
     Between((Metric, &'static str), (Metric, &'static str)),
+    /// How much more ours is than the last release's.
+    Growth(Metric),
     /// The most memory in any turn of any speed experiment.
     PeakMemory,
 }
 
 const GO: &[&str] = &["go"];
+const RELEASE: &[&str] = &["release"];
+const TIMES_RELEASE: &str = "times the last release";
 const TIMES_GO: &str = "times wireguard-go";
 
 #[rustfmt::skip]
@@ -76,6 +80,10 @@ const TARGETS: &[Target] = {
         (Seal, "Time to seal 1,420 bytes", AtMost(1.05), "times the bare cipher", Overhead),
         (Open, "Time to open 1,420 bytes", AtMost(1.05), "times the bare cipher", Overhead),
         (Stream, "Peak resident memory, any transfer", AtMost(32.0), "MB", PeakMemory),
+        (ReleaseStream, "One TCP stream", AtLeast(0.97), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
+        (ReleaseIdle, "Idle round trip", AtMost(1.03), TIMES_RELEASE, Over(ROUND_TRIP, RELEASE)),
+        (StartUp, "Time for up", AtMost(1.5), TIMES_RELEASE, Over(START_TIME, RELEASE)),
+        (StartUp, "Resident memory when idle", AtMost(2.0), "MB more than the last release", Growth(IDLE_MEMORY)),
 
         (Flood, "Flood: pings answered", AtLeast(99.0), "%", Ours(PINGS_ANSWERED)),
         (Flood, "Flood: a new client connects", AtMost(12.0), "s", Ours(CONNECT_TIME)),
@@ -130,6 +138,10 @@ impl Figure {
             }
             Self::Between(above, below) => {
                 find(None, above.0, above.1)?.over(find(None, below.0, below.1)?)
+            }
+            Self::Growth(metric) => {
+                let median = |contender| Some(find(None, metric, contender)?.summary()?.median);
+                Some(Summary::of(&[median("ours")? - median("release")?]))
             }
             Self::PeakMemory => {
                 let ours =

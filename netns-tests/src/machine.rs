@@ -6,7 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempDir;
 
-use crate::{Namespace, Process, Signal, unique_name, wait_for, wait_until};
+use crate::{Namespace, Process, Release, Signal, unique_name, wait_for, wait_until};
+
+const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Where systemd keeps track of processes, by the name of the hierarchy: the first
 /// two on a host with both versions of control groups, the last on any other.
@@ -33,21 +35,38 @@ pub struct Machine {
     name: String,
     namespace: Namespace,
     control_groups: Vec<PathBuf>,
-    _directory: TempDir,
+    directory: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Machine {
     /// Boots, packs `program` as `make deb` does, and installs the package with dpkg.
-    /// Machines share the host's root and kernel, so it first waits for any other to end.
     pub fn boot(namespace: &Namespace, program: &Path) -> Self {
+        Self::boot_with(namespace, Path::new(CHECKOUT), program)
+    }
+
+    /// Boots with an earlier release's own package.
+    pub fn boot_release(namespace: &Namespace, release: Release) -> Self {
+        Self::boot_with(namespace, &release.source(), &release.program())
+    }
+
+    /// Packs `program` as `make deb` does, and installs that over the present package.
+    pub fn upgrade(&self, program: &Path) {
+        let (program, path) = (program.display(), self.directory.path().display());
+        self.namespace
+            .run(&format!("{CHECKOUT}/scripts/deb {program} {path}/share"));
+        self.run("dpkg --install /share/*.deb");
+    }
+
+    /// Machines share the host's root and kernel, so it first waits for any other to end.
+    fn boot_with(namespace: &Namespace, source: &Path, program: &Path) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let directory = TempDir::new().expect("create a directory");
         let (path, name) = (directory.path().display(), unique_name());
-        let (checkout, program) = (env!("CARGO_MANIFEST_DIR"), program.display());
+        let (source, program) = (source.display(), program.display());
         namespace.run(&format!(
-            "{checkout}/../scripts/deb {program} {path}/share
+            "{source}/scripts/deb {program} {path}/share
              cp /var/lib/dpkg/status {path}/share; mkdir {path}/usr"
         ));
         let control_groups = make_control_groups(&name);
@@ -72,7 +91,7 @@ impl Machine {
             name,
             namespace: namespace.clone(),
             control_groups,
-            _directory: directory,
+            directory,
             _turn: turn,
         };
         let has_booted = || machine.try_run("systemctl is-active basic.target").is_ok();

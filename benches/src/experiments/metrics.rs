@@ -28,3 +28,7 @@ pub const IDLE_CPU: Metric = Metric("idle CPU at 100,000", "% of a core");
 pub const READ_BACK: Metric = Metric("read back", "prefixes");
 pub const SET_AND_READ_TIME: Metric = Metric("time to set and read", "s");
 pub const OUTAGE: Metric = Metric("longest silence", "s");
+
+pub const START_TIME: Metric = Metric("time", "ms");
+pub const IDLE_MEMORY: Metric = Metric("resident memory of both processes", "MB");
+pub const IDLE_SHARE: Metric = Metric("the same with shared pages divided", "MB");

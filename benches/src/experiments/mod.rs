@@ -6,6 +6,7 @@ pub mod metrics;
 mod restart;
 mod scale;
 mod speed;
+mod start_up;
 
 use std::fmt;
 
@@ -25,10 +26,11 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// Close comparisons get more rounds and sweeps fewer, for a run of 25 minutes.
+    /// Close comparisons get more rounds and sweeps fewer, for a run of about half an hour.
     pub fn all_of(row: Row) -> Vec<Self> {
         const TWO: &[&str] = &["ours", "go"];
         const FOUR: &[&str] = &["ours", "go", "boringtun", "gotatun"];
+        const RELEASE: &[&str] = &["ours", "release"];
         let (names, rounds, points): (&[&str], _, &[u32]) = match row {
             Row::Stream => (
                 &["ours", "go", "boringtun", "gotatun", "no-cipher"],
@@ -36,6 +38,8 @@ impl Experiment {
                 &[],
             ),
             Row::EightStreams | Row::SmallSegments | Row::LoadedLatency => (TWO, 5, &[]),
+            Row::ReleaseStream | Row::StartUp => (RELEASE, 31, &[]),
+            Row::ReleaseIdle => (RELEASE, 101, &[]),
             Row::Udp => (FOUR, 5, &[]),
             Row::IdleLatency => (FOUR, 101, &[]),
             Row::OtherPeers => (&["ours", CROWDED], 9, &[]),
@@ -74,13 +78,14 @@ impl Experiment {
         };
         let point = self.point.unwrap_or_default();
         match self.row {
-            Row::Stream | Row::OtherPeers => speed::tcp(turn, ""),
+            Row::Stream | Row::OtherPeers | Row::ReleaseStream => speed::tcp(turn, ""),
             Row::EightStreams => speed::tcp(turn, "--parallel 8"),
             Row::SmallSegments => speed::tcp(turn, "--set-mss 200"),
             Row::Mss => speed::tcp(turn, &format!("--set-mss {point}")),
             Row::Delay => speed::delayed(turn, point),
             Row::Udp => speed::udp(turn),
-            Row::IdleLatency => speed::idle_latency(turn),
+            Row::IdleLatency | Row::ReleaseIdle => speed::idle_latency(turn),
+            Row::StartUp => start_up::start_up(turn),
             Row::LoadedLatency => speed::loaded_latency(turn),
             Row::Handshake => criterion::handshakes(turn),
             Row::Seal => criterion::transport(turn, "seal", point),

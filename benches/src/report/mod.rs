@@ -24,7 +24,7 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 pub fn write(results: &Results, directory: &Path) -> Outcome<String> {
     write_json(results, directory)?;
     write_plots(results, directory)?;
-    let text = tables::markdown(results, "");
+    let text = tables::markdown(results, "") + "### Targets\n\n" + &tables::targets(results);
     save(directory, "results.md", &text)?;
     Ok(text)
 }

@@ -13,7 +13,7 @@ use crate::targets::{Bound, verdicts};
 /// The percentage of stolen CPU time from which the report names an experiment.
 const DISTURBED: f64 = 10.0;
 
-/// The whole report. Plots are linked under `plots`.
+/// All figures. Plots are linked under `plots`.
 pub fn markdown(results: &Results, plots: &str) -> String {
     let mut text = String::new();
     for run in &results.runs {
@@ -38,8 +38,8 @@ pub fn markdown(results: &Results, plots: &str) -> String {
             text += &format!("### {title}\n\n{body}");
         }
     };
-    section("Speed targets", targets(results, false));
-    let plain = rows().filter(|row| !row.is_load() && row.axis().is_none());
+    let plain =
+        rows().filter(|row| !row.is_load() && !row.is_against_release() && row.axis().is_none());
     section("Speed", figures(results, plain.collect()));
     for row in rows() {
         if let (Some((name, axis)), Some(_)) = (row.axis(), results.of(row).next()) {
@@ -53,10 +53,16 @@ pub fn markdown(results: &Results, plots: &str) -> String {
             );
         }
     }
-    section("Load targets", targets(results, true));
     section(
         "Under load",
         figures(results, rows().filter(|row| row.is_load()).collect()),
+    );
+    section(
+        "Beside the last release",
+        figures(
+            results,
+            rows().filter(|row| row.is_against_release()).collect(),
+        ),
     );
     text
 }
@@ -67,27 +73,26 @@ pub fn readings(readings: &[Reading]) -> String {
     readings.iter().map(one).collect::<Vec<_>>().join(", ")
 }
 
-fn targets(results: &Results, load: bool) -> String {
-    let lines = verdicts(results)
-        .filter(|verdict| verdict.row.is_load() == load)
-        .map(|verdict| {
-            let bound = match verdict.bound {
-                Bound::AtLeast(least) => format!("at least {least}"),
-                Bound::AtMost(most) => format!("at most {most}"),
-            };
-            let outcome = match verdict.figure {
-                None => "**no result**",
-                Some(_) if verdict.is_met(results) => "met",
-                Some(_) => "**missed**",
-            };
-            let target = format!("{bound} {}", verdict.unit).replace(" %", "%");
-            vec![
-                verdict.measure.into(),
-                target,
-                cell(verdict.figure),
-                outcome.into(),
-            ]
-        });
+/// Each target beside its result. This is for whoever runs the benchmark, not for the manual.
+pub fn targets(results: &Results) -> String {
+    let lines = verdicts(results).map(|verdict| {
+        let bound = match verdict.bound {
+            Bound::AtLeast(least) => format!("at least {least}"),
+            Bound::AtMost(most) => format!("at most {most}"),
+        };
+        let outcome = match verdict.figure {
+            None => "**no result**",
+            Some(_) if verdict.is_met(results) => "met",
+            Some(_) => "**missed**",
+        };
+        let target = format!("{bound} {}", verdict.unit).replace(" %", "%");
+        vec![
+            verdict.measure.into(),
+            target,
+            cell(verdict.figure),
+            outcome.into(),
+        ]
+    });
     table(
         ["Measure", "Target", "Result", "Verdict"]
             .map(String::from)
@@ -96,13 +101,18 @@ fn targets(results: &Results, load: bool) -> String {
     )
 }
 
-/// A line for each metric of `rows` and a column for each contender.
+/// A line for each metric of `rows`, with a column for each contender and one for the ratio
+/// of the row's first two.
 fn figures(results: &Results, rows: Vec<Row>) -> String {
     // Elsewhere CPU and memory would repeat what the first row says. The JSON has them all.
     let shown = |series: &&Series| {
         !matches!(
             series.row,
-            Row::EightStreams | Row::SmallSegments | Row::OtherPeers
+            Row::EightStreams
+                | Row::SmallSegments
+                | Row::OtherPeers
+                | Row::ReleaseStream
+                | Row::ReleaseIdle
         ) || results
             .of(series.row)
             .next()
@@ -111,19 +121,27 @@ fn figures(results: &Results, rows: Vec<Row>) -> String {
     let series = rows.iter().flat_map(|&row| results.of(row)).filter(shown);
     let contenders = distinct(series.clone().map(|series| series.contender.as_str()));
     let measures = distinct(series.map(|series| (series.row, &series.metric, &series.unit)));
+    // A load runs only once, and many of its readings are zero.
+    let has_ratios = !rows.iter().any(|row| row.is_load());
     let lines = measures.iter().map(|&(row, metric, unit)| {
         let value = |contender: &&str| {
             let series = results.find(row, None, metric, contender);
             series.map_or_else(String::new, |series| cell(series.summary()))
         };
+        let mut pair = results.of(row).filter(|series| series.metric == *metric);
+        let ratio = pair.next().zip(pair.next()).and_then(|(first, second)| {
+            Some(format!("{} of {}", first.over(second)?, second.contender))
+        });
         [format!("{}: {metric}, {unit}", row.title())]
             .into_iter()
+            .chain(has_ratios.then(|| ratio.unwrap_or_default()))
             .chain(contenders.iter().map(value))
             .collect()
     });
     table(
         ["Measure"]
             .iter()
+            .chain(has_ratios.then_some(&"Ratio"))
             .chain(&contenders)
             .map(|&title| title.into())
             .collect(),

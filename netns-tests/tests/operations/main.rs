@@ -10,3 +10,4 @@ mod site;
 mod status;
 mod systemd;
 mod up_down;
+mod upgrade;
