@@ -64,6 +64,11 @@ fn types() {
 }
 
 #[test]
+fn results_and_nonces() {
+    run(CHECK, include_str!("rules/results.txt"));
+}
+
+#[test]
 fn proofs() {
     run(CHECK, include_str!("rules/proofs.txt"));
 }

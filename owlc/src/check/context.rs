@@ -1,6 +1,7 @@
 //! The state of one check: the facts so far, and how a failed goal becomes a message.
 
 use super::atoms::Site;
+use super::counters::Counts;
 use super::goals::{Goal, Goals};
 use super::meaning::Meaning;
 use super::prover::Prover;
@@ -52,6 +53,7 @@ pub(super) struct Checker<'a> {
     pub prover: Prover<'a>,
     pub findings: Findings,
     pub site: Site<'a>,
+    pub counts: Counts<'a>,
     /// How many `pcase` and `corr_case` enclose the current expression.
     pub splits: usize,
 }
@@ -64,6 +66,7 @@ impl<'a> Checker<'a> {
             prover,
             findings: Findings::default(),
             site: Site::default(),
+            counts: Counts::default(),
             splits: 0,
         }
     }

@@ -8,14 +8,14 @@ use super::context::{Checked, Checker};
 use super::goals::Goals;
 use super::keys::Unfolded;
 use super::labels::{GHOST_HINT, Label};
-use super::terms::{FALSE, Sort, TRUE, Term};
+use super::terms::{Sort, TRUE, Term};
 use super::values::{Form, Key, PublicKey, Scope, Value};
 use crate::diagnostic::Span;
 use crate::resolve::BuiltIn;
 use crate::settings::{NONCE_LENGTH, TAG_LENGTH};
 use crate::syntax::ast::{self, Atom, NameTypeKind, Operation};
 
-const CLEAR_HINT: &str = "only the message is hidden: everything else must be public";
+pub(super) const CLEAR_HINT: &str = "only the message is hidden: everything else must be public";
 const WEAK_KEY_HINT: &str = "use a secret key of the right name type, or declare with `corr` that the message falls with the key";
 const WRONG_KEY_HINT: &str = "a secret may serve only as the kind of key that its name type says";
 
@@ -26,9 +26,9 @@ pub(super) struct Operand<'a> {
 }
 
 /// A key that is secret and of the right kind whenever `condition` holds.
-struct GoodKey<'a> {
-    condition: Term,
-    key: Key<'a>,
+pub(super) struct GoodKey<'a> {
+    pub condition: Term,
+    pub key: Key<'a>,
     message: &'a ast::Type,
     scope: Scope<'a>,
 }
@@ -80,7 +80,12 @@ impl<'a> Checker<'a> {
         {
             return self.kdf(span, salt_hints, ikm_hints, slice, &operands, scope);
         }
-        let (keys, bad_key) = self.good_keys(operation, &operands[0])?;
+        let nonce = match operation {
+            Operation::AeadEncrypt(counter, _) => self.spend_count(counter, scope)?,
+            Operation::AeadDecrypt => self.nonce_of_sender(operands[3].value.term),
+            _ => terms.literal(&[]),
+        };
+        let (keys, bad_key) = self.good_keys(operation, &operands[0], nonce)?;
         let overhead = match operation {
             Operation::Encrypt | Operation::Decrypt => NONCE_LENGTH + TAG_LENGTH,
             Operation::PkEncrypt | Operation::PkDecrypt => {
@@ -125,10 +130,12 @@ impl<'a> Checker<'a> {
     }
 
     /// The cases in which `operand` is a secret key for `operation`, and the condition that it is none.
+    /// For an encryption, `nonce` is the count that the key's pattern turns into the nonce.
     fn good_keys(
         &mut self,
         operation: &Operation,
         operand: &Operand<'a>,
+        nonce: Term,
     ) -> Checked<(Vec<GoodKey<'a>>, Term)> {
         use NameTypeKind::{EncKey, MacKey, PkeKey, SigKey, StAead};
         let (meaning, terms) = (self.meaning, self.terms);
@@ -147,7 +154,14 @@ impl<'a> Checker<'a> {
                 },
                 _ => continue,
             };
-            if let Some((message, scope)) = meaning.message_type(key)? {
+            let Unfolded { kind, scope, .. } = meaning.unfold(key.ty, &key.scope)?;
+            let nonce = match (operation, kind) {
+                (Operation::AeadEncrypt(..), StAead(aead)) => {
+                    meaning.nonce(aead.pattern.as_ref(), &scope, nonce)?
+                }
+                _ => nonce,
+            };
+            if let Some((message, scope)) = meaning.message_of(kind, &scope, nonce) {
                 keys.push(GoodKey {
                     condition: terms.and([*condition, terms.secret(key.term)]),
                     key: key.clone(),
@@ -205,84 +219,6 @@ impl<'a> Checker<'a> {
             goals.extend(goal.demanded_by(key.key.ty.span));
         }
         self.require(aad.span, goals)
-    }
-
-    /// A nonce never repeats if a key has one counter and one injective pattern.
-    fn require_fresh_nonce(
-        &mut self,
-        span: Span,
-        keys: &[GoodKey<'a>],
-        counter: &'a ast::Indexed,
-        pattern: Option<&'a ast::NoncePattern>,
-        scope: &Scope<'a>,
-    ) -> Checked<()> {
-        let (meaning, terms) = (self.meaning, self.terms);
-        let instance = self.counter(counter, scope)?;
-        let count = self.count();
-        let mut goals = Goals::default();
-        let mut nonce = count.term;
-        if let Some(pattern) = pattern {
-            let value = self.atom(&pattern.nonce, &scope.with(&pattern.counter, count.clone()))?;
-            goals.extend(
-                value
-                    .contents
-                    .must_be_public(terms, "the nonce", CLEAR_HINT),
-            );
-            nonce = value.term;
-        }
-        let injective = match terms.arguments(nonce, "exclusive-or").as_deref() {
-            _ if nonce == count.term => TRUE,
-            Some(&[a, b]) if a == count.term || b == count.term => {
-                let base = if a == count.term { b } else { a };
-                if terms.subterms([base]).contains(&count.term) {
-                    FALSE
-                } else {
-                    terms.has_size(base, terms.size(count.term))
-                }
-            }
-            _ => FALSE,
-        };
-        for key in keys {
-            let Unfolded {
-                kind: NameTypeKind::StAead(aead),
-                scope,
-                ..
-            } = meaning.unfold(key.key.ty, &key.key.scope)?
-            else {
-                continue;
-            };
-            let own = meaning
-                .counter_instance(aead, &scope)
-                .filter(|_| aead.counter.text == counter.name.text);
-            let mut unique = Goals::one(
-                own.map_or(FALSE, |own| terms.all_equal(&own, &instance)),
-                format!(
-                    "a nonce could repeat: this is not provably the one instance of `{}` that belongs to the key",
-                    aead.counter.text
-                ),
-                "where the `st_aead` type is written, bind indices of the same names as its counter declares, and encrypt with those",
-            );
-            let hint = "use the key's own pattern, of the form `xor(i, base)` with a base of `|counter|` bytes";
-            unique.add(
-                terms.equal(
-                    nonce,
-                    meaning.nonce(aead.pattern.as_ref(), &scope, count.term)?,
-                ),
-                "a nonce could repeat: this is not the key's nonce pattern",
-                hint,
-            );
-            unique.add(
-                injective,
-                "a nonce could repeat: the pattern may map two counts to one nonce",
-                hint,
-            );
-            goals.extend(
-                unique
-                    .when(terms, key.condition)
-                    .demanded_by(aead.counter.span),
-            );
-        }
-        self.require(span, goals)
     }
 
     fn decrypt(

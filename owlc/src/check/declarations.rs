@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::context::{Checked, Checker};
 use super::goals::Goals;
 use super::kdf::{output_kind, padded_twin};
-use super::keys::{Row, message_of};
+use super::keys::Row;
 use super::terms::{Shape, Sort, TRUE, Term, Terms};
 use super::values::Scope;
 use crate::diagnostic::{Diagnostic, Span};
@@ -119,7 +119,9 @@ impl<'a> Checker<'a> {
                 DeclarationKind::Struct(structure) => {
                     meaning.assume_fields(
                         &structure.fields,
-                        &meaning.generic(&structure.indices, &[], Terms::fresh).0,
+                        &meaning
+                            .generic(&structure.indices, &structure.parameters, Terms::fresh)
+                            .0,
                     )?;
                 }
                 _ => {}
@@ -145,9 +147,9 @@ impl<'a> Checker<'a> {
     }
 
     fn name_type(&mut self, ty: &'a ast::NameType, scope: &Scope<'a>) -> Checked<()> {
-        if let Some(message) = message_of(&ty.kind) {
-            self.meaning
-                .assume(self.terms.fresh("message", Sort::Bytes), message, scope)?;
+        let any = |name| self.terms.fresh(name, Sort::Bytes);
+        if let Some((message, scope)) = self.meaning.message_of(&ty.kind, scope, any("nonce")) {
+            self.meaning.assume(any("message"), message, &scope)?;
         }
         let NameTypeKind::Kdf(key_position, table) = &*ty.kind else {
             return Ok(());
@@ -249,8 +251,9 @@ impl<'a> Checker<'a> {
         if unfolded.origin.is_some_and(|(name, _)| !seen.insert(name)) {
             return Ok(());
         }
-        if let Some(message) = message_of(unfolded.kind) {
-            let label = meaning.covering_label(message, &unfolded.scope)?;
+        let nonce = terms.fresh("nonce", Sort::Bytes);
+        if let Some((message, scope)) = meaning.message_of(unfolded.kind, &unfolded.scope, nonce) {
+            let label = meaning.covering_label(message, &scope)?;
             if meaning.has_undeclared_name(&label) {
                 let hint = "either could include the key itself; send the inputs of a derived name in its place";
                 return Err(Diagnostic::new(

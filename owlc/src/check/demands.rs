@@ -3,7 +3,7 @@
 use super::goals::Goals;
 use super::labels::GHOST_HINT;
 use super::meaning::Meaning;
-use super::terms::{FALSE, Sort, Term};
+use super::terms::{FALSE, Sort, TRUE, Term};
 use super::values::{Form, Scope, Value};
 use crate::diagnostic::Result;
 use crate::resolve::TypeItem;
@@ -149,14 +149,6 @@ impl<'a> Meaning<'a> {
         ty: &'a ast::Type,
         scope: &Scope<'a>,
     ) -> Result<Goals> {
-        let terms = self.terms;
-        let at_indices = |known: &[Term], wanted: &[Term]| {
-            Goals::one(
-                terms.all_equal(known, wanted),
-                self.mismatch(ty),
-                "its indices must be provably the same",
-            )
-        };
         match (form, &*ty.kind) {
             (Form::Packed(witness, inner), TypeKind::Exists(index, body)) => {
                 return self.demand(inner, body, &scope.with_ghost_indices([index], &[*witness]));
@@ -180,7 +172,7 @@ impl<'a> Meaning<'a> {
             }
             (Form::Ghost, _) => return Ok(Goals::one(FALSE, self.mismatch(ty), GHOST_HINT)),
             (_, TypeKind::Declared(name, parameters)) => {
-                match (form, self.declared_type(name, parameters, scope)) {
+                match (form, self.declared_type(name, parameters, scope)?) {
                     (Form::Abstract(label), _) if *label == self.abstract_type(name) => {
                         return Ok(Goals::default());
                     }
@@ -192,14 +184,11 @@ impl<'a> Meaning<'a> {
                         },
                         (TypeItem::Struct(wanted), inner, at),
                     ) if std::ptr::eq(*declaration, wanted) => {
-                        return match indices {
-                            Some(known) => Ok(at_indices(known, &at)),
-                            None => Ok(self
-                                .demand_fields(fields, &wanted.fields, &inner)?
-                                .1
-                                .into_iter()
-                                .fold(Goals::default(), Goals::and)),
-                        };
+                        let count = wanted.indices.len();
+                        return self.demand_instance(indices.as_deref(), &at, count, ty, || {
+                            let goals = self.demand_fields(fields, &wanted.fields, &inner)?.1;
+                            Ok(goals.into_iter().fold(Goals::default(), Goals::and))
+                        });
                     }
                     (
                         Form::Enum {
@@ -209,15 +198,11 @@ impl<'a> Meaning<'a> {
                         },
                         (TypeItem::Enum(wanted), inner, at),
                     ) if std::ptr::eq(*declaration, wanted) => {
-                        return match indices {
-                            Some(known) => Ok(at_indices(known, &at)),
-                            None => self.demand_payloads(
-                                term,
-                                payloads,
-                                wanted.variants.iter().map(|(_, ty)| ty.as_ref()),
-                                &inner,
-                            ),
-                        };
+                        let count = wanted.indices.len();
+                        return self.demand_instance(indices.as_deref(), &at, count, ty, || {
+                            let types = wanted.variants.iter().map(|(_, ty)| ty.as_ref());
+                            self.demand_payloads(term, payloads, types, &inner)
+                        });
                     }
                     _ => {}
                 }
@@ -225,6 +210,32 @@ impl<'a> Meaning<'a> {
             _ => {}
         }
         Ok(Goals::one(FALSE, self.mismatch(ty), FORM_HINT))
+    }
+
+    /// A struct or an enum that is `known` to have one instance of its type has the
+    /// `wanted` one if they are equal. The first `indices` of each must be, but under
+    /// other ghost arguments its `parts` may fit all the same.
+    fn demand_instance(
+        self,
+        known: Option<&[Term]>,
+        wanted: &[Term],
+        indices: usize,
+        ty: &ast::Type,
+        parts: impl FnOnce() -> Result<Goals>,
+    ) -> Result<Goals> {
+        let terms = self.terms;
+        let Some(known) = known else { return parts() };
+        let goals = Goals::one(
+            terms.all_equal(&known[..indices], &wanted[..indices]),
+            self.mismatch(ty),
+            "its indices must be provably the same",
+        );
+        Ok(
+            match terms.all_equal(&known[indices..], &wanted[indices..]) {
+                TRUE => goals,
+                same => goals.and(parts()?.when(terms, terms.not(same))),
+            },
+        )
     }
 
     /// The goals of each field or parameter, and the scope that binds them all.

@@ -60,15 +60,35 @@ impl<'a> Meaning<'a> {
         Ok(unfolded)
     }
 
-    /// The type of what a key encrypts, signs or authenticates.
-    pub fn message_type(self, key: &Key<'a>) -> Result<Option<(&'a ast::Type, Scope<'a>)>> {
-        let Unfolded { kind, scope, .. } = self.unfold(key.ty, &key.scope)?;
-        Ok(message_of(kind).map(|ty| (ty, scope)))
+    /// The type of what a key of this kind encrypts, signs or authenticates, and its
+    /// scope. Only an `st_aead` type can depend on the `nonce`.
+    pub fn message_of(
+        self,
+        kind: &'a NameTypeKind,
+        scope: &Scope<'a>,
+        nonce: Term,
+    ) -> Option<(&'a ast::Type, Scope<'a>)> {
+        match kind {
+            NameTypeKind::SigKey(ty)
+            | NameTypeKind::EncKey(ty)
+            | NameTypeKind::PkeKey(ty)
+            | NameTypeKind::MacKey(ty) => Some((ty, scope.clone())),
+            NameTypeKind::StAead(aead) => Some(match &aead.nonce_variable {
+                Some(name) => (&aead.plaintext, scope.with(name, self.terms.ghost(nonce))),
+                None => (&aead.plaintext, scope.clone()),
+            }),
+            NameTypeKind::Dh
+            | NameTypeKind::Nonce(_)
+            | NameTypeKind::Kdf(..)
+            | NameTypeKind::Apply(..) => None,
+        }
     }
 
-    /// The secrets that fall when `key` does.
+    /// The secrets that fall when `key` does, under any nonce.
     pub fn protected_by(self, key: &Key<'a>) -> Result<Label> {
-        self.message_type(key)?
+        let Unfolded { kind, scope, .. } = self.unfold(key.ty, &key.scope)?;
+        // A covering label takes both sides of each condition, so no declared name in it depends on the nonce.
+        self.message_of(kind, &scope, self.terms.fresh("nonce", Sort::Bytes))
             .map_or(Ok(Label::default()), |(ty, scope)| {
                 self.covering_label(ty, &scope)
             })
@@ -254,9 +274,13 @@ impl<'a> Meaning<'a> {
         }
         let any = |name| terms.fresh(name, Sort::Bytes);
         let mut same = Vec::new();
-        if let (Some(first), Some(second)) = (message_of(a.kind), message_of(b.kind)) {
-            same.push(self.is_subtype((first, &a.scope), (second, &b.scope))?);
-            same.push(self.is_subtype((second, &b.scope), (first, &a.scope))?);
+        let nonce = any("nonce");
+        if let [Some(first), Some(second)] =
+            [&a, &b].map(|side| self.message_of(side.kind, &side.scope, nonce))
+        {
+            let (first, second) = ((first.0, &first.1), (second.0, &second.1));
+            same.push(self.is_subtype(first, second)?);
+            same.push(self.is_subtype(second, first)?);
         }
         match (a.kind, b.kind) {
             (Dh, Dh) => {}
@@ -330,19 +354,5 @@ impl<'a> Meaning<'a> {
             self.terms.corrupt(key.term),
             self.protected_by(key)?.is_public(self.terms),
         ))
-    }
-}
-
-pub(super) fn message_of(kind: &NameTypeKind) -> Option<&ast::Type> {
-    match kind {
-        NameTypeKind::SigKey(ty)
-        | NameTypeKind::EncKey(ty)
-        | NameTypeKind::PkeKey(ty)
-        | NameTypeKind::MacKey(ty) => Some(ty),
-        NameTypeKind::StAead(aead) => Some(&aead.plaintext),
-        NameTypeKind::Dh
-        | NameTypeKind::Nonce(_)
-        | NameTypeKind::Kdf(..)
-        | NameTypeKind::Apply(..) => None,
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Meaning<'a> {
                 self.covering_label(body, &scope)?.over(terms, variables[0])
             }
             TypeKind::Declared(name, parameters) => {
-                let (item, inner, _) = self.declared_type(name, parameters, scope);
+                let (item, inner, _) = self.declared_type(name, parameters, scope)?;
                 if let TypeItem::Abstract = item {
                     return Ok(Label::of(self.abstract_type(name)));
                 }

@@ -10,13 +10,14 @@
 //! | `terms`, `bytes`, `prover` | formulas, and the solver |
 //! | `values`, `labels`, `goals` | what is known and what is demanded |
 //! | `meaning`, `atoms`, `built_in`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
-//! | `routines`, `matching`, `proofs`, `crypto`, `kdf`, `declarations` | the typing rules |
+//! | `routines`, `matching`, `proofs`, `crypto`, `counters`, `kdf`, `declarations` | the typing rules |
 
 mod atoms;
 mod axioms;
 mod built_in;
 mod bytes;
 mod context;
+mod counters;
 mod crypto;
 mod declarations;
 mod demands;

@@ -120,6 +120,7 @@ impl<'a> Checker<'a> {
                 return self.expr(body, &scope.with(binder, value), expected);
             }
             ExprKind::Input { binder, body, .. } => {
+                self.counts.forget();
                 return self.expr(
                     body,
                     &scope.with(binder, terms.public(terms.fresh(&binder.text, Sort::Bytes))),
@@ -217,18 +218,16 @@ impl<'a> Checker<'a> {
                 if self.is_contradictory()? {
                     self.findings.unreachable_outputs.push(span);
                 }
+                self.counts.forget();
                 terms.unit()
             }
             ExprKind::Call(callee, arguments) => self.call(span, callee, arguments, scope)?,
             ExprKind::Crypto(operation, arguments) => {
                 self.operation(span, operation, arguments, scope)?
             }
-            ExprKind::GetCounter(counter) => {
-                self.counter(counter, scope)?;
-                self.count()
-            }
+            ExprKind::GetCounter(counter) => self.read_count(counter, scope)?,
             ExprKind::IncrementCounter(counter) => {
-                self.counter(counter, scope)?;
+                self.spend_count(counter, scope)?;
                 terms.unit()
             }
         };
@@ -292,7 +291,9 @@ impl<'a> Checker<'a> {
         condition: Term,
         check: impl FnOnce(&mut Self) -> Checked<Value<'a>>,
     ) -> Checked<(Term, Value<'a>)> {
+        let before = self.counts.clone();
         let (value, learnt) = self.supposing(condition, check)?;
+        self.counts = before.through_branch(self.terms, condition, &self.counts);
         self.prover
             .learn(self.terms.implies(condition, self.terms.and(learnt)));
         Ok((condition, value))
@@ -397,6 +398,13 @@ impl<'a> Checker<'a> {
             );
             self.require(span, goal.demanded_by(requirement.span))?;
         }
+        // Only a body that is one pure value, as an event's is, leaves the counters alone for certain.
+        if !matches!(
+            def.body.as_ref().map(|body| &*body.kind),
+            Some(ExprKind::Atom(_))
+        ) {
+            self.counts.forget();
+        }
         let arguments = values.iter().map(|value| value.term);
         self.prover.learn(meaning.happened(
             &callee.name,
@@ -408,29 +416,5 @@ impl<'a> Checker<'a> {
             &def.result,
             &inner,
         )?))
-    }
-
-    /// Requires the counter to be this party's, and returns its indices.
-    pub fn counter(&self, used: &'a ast::Indexed, scope: &Scope<'a>) -> Checked<Vec<Term>> {
-        let declared = self.meaning.items.counters[used.name.text.as_str()];
-        let inner = self.meaning.real_instance(used, &declared.head, scope)?;
-        self.meaning.held_here(
-            &used.name,
-            std::slice::from_ref(&declared.locality),
-            &inner,
-            self.mode(),
-        )?;
-        Ok(scope.indices(used.indices.iter()))
-    }
-
-    /// Any value of a counter.
-    pub fn count(&mut self) -> Value<'a> {
-        let terms = self.terms;
-        let count = terms.fresh("count", Sort::Bytes);
-        let length = self.meaning.formats.settings.algorithms.counter.length();
-        self.accept((
-            terms.public(count),
-            terms.has_size(count, terms.integer(length)),
-        ))
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Meaning<'a> {
                 )
             }
             TypeKind::Declared(name, parameters) => {
-                let (item, inner, indices) = self.declared_type(name, parameters, scope);
+                let (item, inner, indices) = self.declared_type(name, parameters, scope)?;
                 match item {
                     TypeItem::Alias(definition) => return self.assume(term, definition, &inner),
                     TypeItem::Abstract => (Form::Abstract(self.abstract_type(name)), TRUE),
@@ -188,24 +188,26 @@ impl<'a> Meaning<'a> {
         )
     }
 
+    /// The declaration behind a type, the scope inside it, and the instance: its
+    /// indices, then its ghost arguments. Inside, an argument is only its term, so
+    /// equal instances are the same type.
     pub fn declared_type(
         self,
         name: &Ident,
-        parameters: &[Parameter],
+        parameters: &'a [Parameter],
         scope: &Scope<'a>,
-    ) -> (TypeItem<'a>, Scope<'a>, Vec<Term>) {
+    ) -> Result<(TypeItem<'a>, Scope<'a>, Vec<Term>)> {
         let item = self.items.types[name.text.as_str()];
-        let own = match item {
-            TypeItem::Struct(structure) => structure.indices.as_slice(),
-            TypeItem::Enum(enumeration) => &enumeration.indices,
-            TypeItem::Abstract | TypeItem::Alias(_) => &[],
-        };
-        let indices = scope.indices(parameters.iter().filter_map(Parameter::index));
-        (
-            item,
-            Scope::default().with_ghost_indices(own, &indices),
-            indices,
-        )
+        let (own_indices, own_values) = item.binders();
+        let mut instance = scope.indices(parameters.iter().filter_map(Parameter::index));
+        let mut inner = Scope::default().with_ghost_indices(own_indices, &instance);
+        let arguments = parameters.iter().filter_map(Parameter::value);
+        for (own, argument) in own_values.iter().zip(arguments) {
+            let term = self.term(argument, scope)?;
+            inner = inner.with(own, self.terms.ghost(term));
+            instance.push(term);
+        }
+        Ok((item, inner, instance))
     }
 
     /// The only value of a type that has one.

@@ -60,7 +60,7 @@ pub(super) enum Form<'a> {
         exponent: Term,
     },
     Concatenation(Vec<Value<'a>>),
-    /// `indices` are given if it is known to have the struct's type at them.
+    /// `indices`, followed by any ghost arguments, are given if it is known to have the struct's type at them.
     Struct {
         declaration: &'a ast::Struct,
         indices: Option<Vec<Term>>,

@@ -181,6 +181,7 @@ impl<'a> Resolver<'a> {
 
     fn structure(&mut self, structure: &'a Struct) -> Result<()> {
         self.bind_all(Namespace::Index, &structure.indices)?;
+        self.bind_all(Namespace::Variable, &structure.parameters)?;
         self.fields(&structure.fields)?;
         self.declare(Namespace::Type, &structure.name)?;
         self.items
@@ -205,6 +206,7 @@ impl<'a> Resolver<'a> {
             );
         }
         self.bind_all(Namespace::Index, &enumeration.indices)?;
+        self.bind_all(Namespace::Variable, &enumeration.parameters)?;
         enumeration
             .variants
             .iter()

@@ -45,6 +45,17 @@ pub(crate) enum TypeItem<'a> {
     Enum(&'a Enum),
 }
 
+impl<'a> TypeItem<'a> {
+    /// Its indices and its ghost parameters.
+    pub fn binders(self) -> (&'a [Ident], &'a [Ident]) {
+        match self {
+            Self::Struct(structure) => (&structure.indices, &structure.parameters),
+            Self::Enum(enumeration) => (&enumeration.indices, &enumeration.parameters),
+            Self::Abstract | Self::Alias(_) => (&[], &[]),
+        }
+    }
+}
+
 /// What can be applied to values. Fields and variants go by their position.
 #[derive(Clone, Copy)]
 pub(crate) enum Function<'a> {

@@ -1,7 +1,7 @@
 //! Resolves what has no effect: values, names, labels, types and propositions.
 
 use super::scope::{Namespace, Resolver, count};
-use super::{BuiltIn, Function, TypeItem};
+use super::{BuiltIn, Function};
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::ast::*;
 
@@ -93,16 +93,15 @@ impl<'a> Resolver<'a> {
             .iter()
             .try_for_each(|parameter| match parameter {
                 Parameter::Index(index) => self.local(Namespace::Index, index),
+                Parameter::Value(_) => Ok(()),
                 Parameter::Type(ty) => refuse(
                     ty.span,
                     format!("`{}` takes no type", of.text),
                     "only `Some` and `None` take one",
                 ),
             })?;
-        if parameters.len() == expected {
-            return Ok(());
-        }
-        count(of, "index", parameters.len(), expected).map_err(|mut diagnostic| {
+        let given = parameters.iter().filter_map(Parameter::index).count();
+        count(of, "index", given, expected).map_err(|mut diagnostic| {
             diagnostic.hint =
                 "give the indices of its declaration, as in `<session i, pid n>`".to_owned();
             diagnostic
@@ -136,7 +135,10 @@ impl<'a> Resolver<'a> {
             | NameTypeKind::PkeKey(ty)
             | NameTypeKind::MacKey(ty) => resolver.ty(ty),
             NameTypeKind::StAead(aead) => {
-                resolver.ty(&aead.plaintext)?;
+                resolver.scoped(aead.plaintext.span, |resolver| {
+                    resolver.bind_all(Namespace::Variable, &aead.nonce_variable)?;
+                    resolver.ty(&aead.plaintext)
+                })?;
                 resolver.global(Namespace::Counter, &aead.counter)?;
                 resolver.nonce_pattern(aead.pattern.as_ref())?;
                 resolver.bind_all(
@@ -234,12 +236,11 @@ impl<'a> Resolver<'a> {
             }
             TypeKind::Declared(name, parameters) => {
                 resolver.expand(Namespace::Type, name)?;
-                let indices = match resolver.items.types[name.text.as_str()] {
-                    TypeItem::Struct(structure) => structure.indices.len(),
-                    TypeItem::Enum(enumeration) => enumeration.indices.len(),
-                    TypeItem::Abstract | TypeItem::Alias(_) => 0,
-                };
-                resolver.index_parameters(name, parameters, indices)
+                let (indices, own) = resolver.items.types[name.text.as_str()].binders();
+                resolver.index_parameters(name, parameters, indices.len())?;
+                let mut values = parameters.iter().filter_map(Parameter::value);
+                count(name, "ghost argument", values.clone().count(), own.len())?;
+                values.try_for_each(|value| resolver.atom(value))
             }
         })
     }

@@ -160,6 +160,8 @@ pub(crate) enum NameDefinition {
 pub(crate) struct Struct {
     pub name: Ident,
     pub indices: Vec<Ident>,
+    /// `[x, y]`: ghost values that the fields' types may mention.
+    pub parameters: Vec<Ident>,
     pub fields: Vec<Field>,
 }
 
@@ -167,6 +169,8 @@ pub(crate) struct Struct {
 pub(crate) struct Enum {
     pub name: Ident,
     pub indices: Vec<Ident>,
+    /// `[x, y]`: ghost values that the payloads' types may mention.
+    pub parameters: Vec<Ident>,
     pub variants: Vec<(Ident, Option<Type>)>,
 }
 
@@ -212,9 +216,11 @@ pub(crate) enum NameTypeKind {
     Apply(Indexed, Vec<Atom>),
 }
 
-/// `st_aead T aad x self. P nonce counter pattern i. a`
+/// `st_aead [n] T aad x self. P nonce counter pattern i. a`
 #[derive(Clone, Debug)]
 pub(crate) struct Aead {
+    /// Stands for the message's nonce in `plaintext`.
+    pub nonce_variable: Option<Ident>,
     pub plaintext: Type,
     pub aad_variable: Ident,
     pub key_variable: Option<Ident>,
@@ -324,19 +330,28 @@ pub(crate) enum TypeKind {
     Declared(Ident, Vec<Parameter>),
 }
 
-/// An item between the angle brackets of a type or a function.
+/// An item between the brackets of a type or a function.
 #[derive(Clone, Debug)]
 pub(crate) enum Parameter {
     /// `idx i`, `session i` or `pid i`. The index's binder decides its kind.
     Index(Ident),
     Type(Type),
+    /// A ghost argument of a struct or an enum, in square brackets after the indices.
+    Value(Atom),
 }
 
 impl Parameter {
     pub fn index(&self) -> Option<&Ident> {
         match self {
             Self::Index(index) => Some(index),
-            Self::Type(_) => None,
+            Self::Type(_) | Self::Value(_) => None,
+        }
+    }
+
+    pub fn value(&self) -> Option<&Atom> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Index(_) | Self::Type(_) => None,
         }
     }
 }

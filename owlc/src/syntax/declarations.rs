@@ -59,12 +59,14 @@ impl Parser<'_> {
             DeclarationKind::Struct(Struct {
                 name: self.identifier()?,
                 indices: self.index_list()?,
+                parameters: self.optional_list("[", "]", Self::identifier)?,
                 fields: self.list("{", "}", Self::field)?,
             })
         } else if self.eat("enum") {
             DeclarationKind::Enum(Enum {
                 name: self.identifier()?,
                 indices: self.index_list()?,
+                parameters: self.optional_list("[", "]", Self::identifier)?,
                 variants: self.between("{", "}", Self::variants)?,
             })
         } else if self.eat("counter") {

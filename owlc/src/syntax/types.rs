@@ -140,7 +140,12 @@ impl Parser<'_> {
                     self.after("(", Self::name)?,
                     self.between(",", ")", Self::name)?,
                 ),
-                _ => TypeKind::Declared(name, self.parameters()?),
+                _ => {
+                    let mut parameters = self.parameters()?;
+                    let values = self.optional_list("[", "]", Self::atom)?;
+                    parameters.extend(values.into_iter().map(Parameter::Value));
+                    TypeKind::Declared(name, parameters)
+                }
             }
         } else {
             return self.expected(
@@ -189,6 +194,10 @@ impl Parser<'_> {
             NameTypeKind::MacKey(self.ty()?)
         } else if self.eat("st_aead") {
             NameTypeKind::StAead(Aead {
+                nonce_variable: self.optional("[", |parser| {
+                    let name = parser.identifier()?;
+                    parser.expect("]").map(|()| name)
+                })?,
                 plaintext: self.ty()?,
                 aad_variable: self.after("aad", Self::identifier)?,
                 key_variable: self.optional_identifier()?,
