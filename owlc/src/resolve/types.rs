@@ -72,6 +72,8 @@ impl<'a> Resolver<'a> {
             }
             Function::Uninterpreted { arity } => (0, arity),
             Function::Struct(structure) => (structure.indices.len(), structure.fields.len()),
+            // The argument's own type gives the indices, so they may be left out.
+            Function::Field(..) if parameters.is_empty() => (0, 1),
             Function::Field(structure, _) => (structure.indices.len(), 1),
             Function::Variant(enumeration, position) => (
                 enumeration.indices.len(),
