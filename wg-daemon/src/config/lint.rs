@@ -39,7 +39,7 @@ pub fn peers(
         });
         PeerConfig {
             key,
-            name: block.name.unwrap_or_default(),
+            name: block.name.or(block.other_name).unwrap_or_default(),
             preshared_key: block.preshared_key.filter(|key| **key != no_key),
             endpoint: block.endpoint,
             keepalive_seconds: block.keepalive_seconds.unwrap_or(0),

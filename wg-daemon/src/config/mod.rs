@@ -1,6 +1,8 @@
 //! Configuration files in wg-quick's format. Every command reads them here.
 
+mod comments;
 mod diagnostic;
+mod edit;
 mod error;
 mod lint;
 mod parse;
@@ -25,6 +27,7 @@ use zeroize::Zeroizing;
 
 use diagnostic::Diagnostics;
 
+pub use edit::Document;
 pub use error::Error;
 pub use values::{endpoint as parse_endpoint, printable, show_key};
 pub use write::{rehearse_save, save};
@@ -51,6 +54,8 @@ pub struct Config {
     pub table: Table,
     pub hooks: Hooks,
     pub save: bool,
+    /// Where clients find this interface, from a comment. Only `peer add` uses it.
+    pub public_endpoint: Option<Endpoint>,
     pub peers: Vec<PeerConfig>,
 }
 
@@ -112,7 +117,8 @@ impl Config {
     fn read(path: &Path) -> Result<(Self, Diagnostics), Error> {
         let unreadable = |error| Error::Unreadable(path.into(), error);
         let (bytes, mode) = read_bounded(path).map_err(unreadable)?;
-        Ok(parse::parse(&bytes, mode))
+        let parsed = parse::parse(&bytes, mode);
+        Ok((parsed.config, parsed.diagnostics))
     }
 
     /// Whether all traffic of some family goes through the tunnel by policy rules.

@@ -1,6 +1,7 @@
 //! Sections and keys. A fault never stops the reading, so that one run finds all.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
@@ -8,7 +9,7 @@ use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 use super::diagnostic::Diagnostics;
 use super::text::{self, Line, is_blank, squeeze};
 use super::values::Doubt;
-use super::{Config, Endpoint, lint, values};
+use super::{Config, Endpoint, comments, lint, values};
 
 const INTERFACE_KEYS: [&str; 14] = [
     "PrivateKey",
@@ -40,6 +41,10 @@ pub(super) struct Block {
     pub line: usize,
     pub key: Option<(PublicKey, usize)>,
     pub name: Option<String>,
+    /// The name that another tool gave it, which counts only if it has none of ours.
+    pub other_name: Option<String>,
+    /// Where it stands in the text, from the first comment that names it to its last line.
+    span: Range<usize>,
     pub preshared_key: Option<Box<PresharedKey>>,
     pub endpoint: Option<Endpoint>,
     pub keepalive_seconds: Option<u16>,
@@ -71,7 +76,9 @@ struct Parser {
     /// places were taken back, and are swept out when the section closes.
     prefixes: HashMap<IpNet, usize>,
     /// A name that goes to the next peer if its header follows directly.
-    heading: Option<String>,
+    heading: Option<(String, Range<usize>)>,
+    /// Another tool's name, which goes to the next peer if no key comes before its header.
+    other_heading: Option<(String, Range<usize>)>,
     /// No key has come since the last blank line.
     after_gap: bool,
     /// The last header was commented out, and so is the peer that a name would mean.
@@ -79,8 +86,15 @@ struct Parser {
     line: usize,
 }
 
+pub struct Parsed {
+    pub config: Config,
+    pub diagnostics: Diagnostics,
+    /// Where each `[Peer]` section stands in the text, in order.
+    pub sections: Vec<(PublicKey, Range<usize>)>,
+}
+
 /// `mode` is the file's permissions.
-pub fn parse(bytes: &[u8], mode: u32) -> (Config, Diagnostics) {
+pub fn parse(bytes: &[u8], mode: u32) -> Parsed {
     let mut parser = Parser::default();
     text::for_each_line(bytes, |line| parser.read_line(&line));
     parser.settle_heading();
@@ -89,15 +103,25 @@ pub fn parse(bytes: &[u8], mode: u32) -> (Config, Diagnostics) {
     if parser.section == Section::None {
         // A failed export leaves such a file, and a reload of it would remove every peer.
         diagnostics.error(0, "the file has no [Interface] or [Peer] section");
-        return (config, diagnostics);
+        return Parsed {
+            config,
+            diagnostics,
+            sections: Vec::new(),
+        };
     }
+    let section = |block: &Block| Some((block.key?.0, block.span.clone()));
+    let sections = parser.blocks.iter().filter_map(section).collect();
     let key_line = parser.seen.get("PrivateKey").copied();
     config.peers = lint::peers(parser.blocks, &config, &mut diagnostics);
     lint::interface(&config, key_line, mode, &mut diagnostics);
     lint::routing_loops(&config, &mut diagnostics);
     lint::mtu(&config, parser.seen.get("MTU").copied(), &mut diagnostics);
     diagnostics.listed.sort_by_key(|diagnostic| diagnostic.line);
-    (config, diagnostics)
+    Parsed {
+        config,
+        diagnostics,
+        sections,
+    }
 }
 
 impl Parser {
@@ -108,45 +132,75 @@ impl Parser {
         }
         let (content, comment) = line.text.split_once('#').unwrap_or((&line.text, ""));
         let content = content.trim_matches(is_blank);
-        let name = values::name_in(comment);
+        if content.is_empty() {
+            return self.read_comment(comment, line);
+        }
         if content.starts_with('[') {
-            self.open_section(&squeeze(content));
-            self.block.name = name.or(self.block.name.take());
-        } else if !content.is_empty() {
+            self.open_section(&squeeze(content), line);
+        } else {
             self.settle_heading();
-            self.after_gap = false;
+            (self.after_gap, self.other_heading) = (false, None);
             self.read_setting(content, line);
-            self.block.name = name.or(self.block.name.take());
-        } else if squeeze(comment).eq_ignore_ascii_case("[peer]") {
+        }
+        self.block.span.end = line.span.end;
+        self.block.name = comments::name(comment).or(self.block.name.take());
+    }
+
+    /// Reads a line that is empty or only a comment.
+    fn read_comment(&mut self, comment: &str, line: &Line) {
+        let name = comments::name(comment);
+        let is_in_peer = self.section == Section::Peer && !self.after_gap;
+        if comments::is_disabled_header(comment) {
             (self.after_gap, self.in_disabled_peer) = (true, true);
-            self.heading = None;
-        } else if self.in_disabled_peer && name.is_none() {
-            self.heading = None;
-        } else if name.is_some() {
+            (self.heading, self.other_heading) = (None, None);
+        } else if let Some(name) = name {
             self.settle_heading();
-            let is_unnamed_peer = self.section == Section::Peer && self.block.name.is_none();
-            if is_unnamed_peer && !self.after_gap {
-                self.block.name = name;
+            if is_in_peer && self.block.name.is_none() {
+                (self.block.name, self.block.span.end) = (Some(name), line.span.end);
             } else {
-                self.heading = name;
+                self.heading = Some((name, line.span.clone()));
             }
+        } else if self.in_disabled_peer {
+            self.heading = None;
         } else if !line.text.contains('#') {
             self.settle_heading();
             self.after_gap = true;
+        }
+        if let Some(name) = comments::other_tools_name(comment) {
+            // Those who name a peer from inside its section do so above its key.
+            if is_in_peer && self.block.key.is_none() {
+                (self.block.other_name, self.block.span.end) = (Some(name), line.span.end);
+            } else {
+                self.other_heading = Some((name, line.span.clone()));
+            }
+        } else if is_in_peer && comments::closes_peer(comment) {
+            (self.after_gap, self.block.span.end) = (true, line.span.end);
+        } else if let Some(endpoint) = comments::public_endpoint(comment) {
+            match endpoint {
+                Ok(endpoint) => self.config.public_endpoint = Some(endpoint),
+                Err(cause) => self.warn(format!("{}: {cause}", comments::PUBLIC_ENDPOINT)),
+            }
         }
     }
 
     /// No header followed the name, so it is that of the section it stands in.
     fn settle_heading(&mut self) {
         let heading = self.heading.take().filter(|_| !self.in_disabled_peer);
-        self.block.name = self.block.name.take().or(heading);
+        if let Some((name, span)) = heading.filter(|_| self.block.name.is_none()) {
+            (self.block.name, self.block.span.end) = (Some(name), span.end);
+        }
     }
 
-    fn open_section(&mut self, header: &str) {
+    fn open_section(&mut self, header: &str, line: &Line) {
+        let previous_end = self.block.span.end;
         self.close_section();
         (self.after_gap, self.in_disabled_peer) = (false, false);
+        let headings = [self.heading.take(), self.other_heading.take()];
+        let starts = headings.iter().flatten().map(|(_, span)| span.start);
+        // Sections never overlap, so that removing one leaves the others whole.
+        self.block.span.start = starts.fold(line.span.start, usize::min).max(previous_end);
         self.block.line = self.line;
-        self.block.name = self.heading.take();
+        [self.block.name, self.block.other_name] = headings.map(|heading| Some(heading?.0));
         self.section = match header.to_ascii_lowercase().as_str() {
             "[interface]" => Section::Interface,
             "[peer]" => Section::Peer,

@@ -38,7 +38,11 @@ Endpoint = [2001:db8::1]:51820
 }
 
 fn read(text: impl AsRef<[u8]>) -> (Config, Vec<String>) {
-    let (config, problems) = parse::parse(text.as_ref(), 0o600);
+    let parse::Parsed {
+        config,
+        diagnostics: problems,
+        ..
+    } = parse::parse(text.as_ref(), 0o600);
     let describe = |problem: &diagnostic::Diagnostic| {
         let severity = if problem.is_error { "error" } else { "warning" };
         format!("{} {severity}: {}", problem.line, problem.cause)
@@ -209,7 +213,7 @@ fn classic_mistakes_draw_a_warning() {
             "{to}: {problems:?}"
         );
     }
-    let (_, problems) = parse::parse(clean().as_bytes(), 0o644);
+    let problems = parse::parse(clean().as_bytes(), 0o644).diagnostics;
     assert!(problems.listed[0].cause.contains("readable by others"));
 }
 
@@ -395,6 +399,47 @@ fn a_name_stands_in_its_section_or_directly_above_it() {
 }
 
 #[test]
+fn names_are_read_from_the_comments_of_other_tools() {
+    for (layout, expected) in [
+        (
+            "# Client: a (b) (7f-3)\n[Peer]\n@\n\n# Client: c (8)\n[Peer]\n%",
+            "a (b),c",
+        ),
+        (
+            "### begin a ###\n[Peer]\n@\n### end a ###\n### begin b ###\n[Peer]\n%\n### end b ###",
+            "a,b",
+        ),
+        (
+            "#[disabled] ### begin a ###\n#[disabled] [Peer]\n#[disabled] @\n[Peer]\n%",
+            "",
+        ),
+        (
+            "# ID: x\n# Name:   a\n# Email: e\n\n# Notes:\n[Peer]\n@\n\n# Name:\n[Peer]\n%",
+            "a,",
+        ),
+        (
+            "[Peer]\n# peer1\n@\n\n[Peer]\n# peer_phone\n%",
+            "peer1,phone",
+        ),
+        (
+            "[Peer]\n# friendly_name = a b\n@\n[Peer]\n#friendly_name=c\n%",
+            "a b,c",
+        ),
+        (
+            "[Peer]\n# peer_a\n# Name = b\n@\n[Peer]\n# peer review due\n%",
+            "b,",
+        ),
+        ("# Client: a (1)\n#[Peer]\n#@\n\n[Peer]\n%", ""),
+        ("# Name: us\n[Interface]\n[Peer]\n@", ""),
+    ] {
+        let text = layout.replace('@', &format!("PublicKey={FIRST}"));
+        let (config, _) = read(text.replace('%', &format!("PublicKey={SECOND}")));
+        let names: Vec<_> = config.peers.into_iter().map(|peer| peer.name).collect();
+        assert_eq!(names.join(","), expected, "{layout}");
+    }
+}
+
+#[test]
 fn a_file_over_the_limit_is_refused() {
     let error = Config::read(Path::new("/dev/zero")).unwrap_err();
     assert!(error.to_string().contains("16 MiB"), "{error}");
@@ -420,7 +465,7 @@ proptest! {
         for (position, byte) in damage {
             bytes[position] = byte;
         }
-        let (config, problems) = parse::parse(&bytes, 0o600);
+        let parse::Parsed { config, diagnostics: problems, .. } = parse::parse(&bytes, 0o600);
         if problems.verdict(Path::new("")).is_ok() {
             prop_assert_eq!(read(rendered(&config)).0, config);
         }

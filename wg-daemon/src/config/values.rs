@@ -19,8 +19,6 @@ use super::{Dns, Endpoint, Table, tables, unzoned};
 const KEY_TEXT_LEN: usize = 44;
 const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 const MAX_HOST_LEN: usize = 253;
-/// What the control socket takes.
-const MAX_NAME_LEN: usize = 255;
 
 type Parsed<T> = Result<T, String>;
 /// How a dubious value was read, for a warning.
@@ -213,18 +211,6 @@ fn is_host_name(text: &str) -> bool {
             .split('.')
             .all(|l| !l.is_empty() && l.chars().all(is_plain))
         && !last.chars().all(|c| c.is_ascii_digit())
-}
-
-/// The name in a comment of the form `Name = ...`, with what a terminal would
-/// act on spelt out.
-pub fn name_in(comment: &str) -> Option<String> {
-    let (label, text) = comment.trim_start_matches('#').split_once('=')?;
-    if !squeeze(label).eq_ignore_ascii_case("name") {
-        return None;
-    }
-    let mut name = printable(&text.trim_matches(is_blank).replace('\t', " "));
-    name.truncate(name.floor_char_boundary(MAX_NAME_LEN));
-    Some(name)
 }
 
 /// Spells out control characters, and those that break or reorder a line.

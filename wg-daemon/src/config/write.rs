@@ -6,16 +6,12 @@ use std::path::{Path, absolute};
 
 use zeroize::Zeroizing;
 
-use super::{Config, Table, show_key};
+use super::{Config, PeerConfig, Table, comments, show_key};
 use crate::platform::files;
 
 /// Replaces the file, or the one that it links to, in a single step.
 pub fn save(config: &Config, path: &Path) -> io::Result<()> {
-    let mut length = Length(0);
-    render(config, &mut length)?;
-    // A buffer that grew would leave keys behind.
-    let mut text = Zeroizing::new(Vec::with_capacity(length.0));
-    render(config, &mut *text)?;
+    let text = config.to_text();
     files::replace(&path.canonicalize().or_else(|_| absolute(path))?, &text)
 }
 
@@ -25,9 +21,29 @@ pub fn rehearse_save(path: &Path) -> io::Result<()> {
     files::replace(&path.canonicalize()?, &text)
 }
 
+impl Config {
+    /// The file that says this, and no more.
+    pub fn to_text(&self) -> Zeroizing<Vec<u8>> {
+        to_bytes(|out| render(self, out))
+    }
+}
+
+/// Renders twice, first only to learn the length: a buffer that grew would leave keys behind.
+pub(super) fn to_bytes(render: impl Fn(&mut dyn Write) -> io::Result<()>) -> Zeroizing<Vec<u8>> {
+    let mut length = Length(0);
+    render(&mut length).expect("counting cannot fail");
+    let mut bytes = Zeroizing::new(Vec::with_capacity(length.0));
+    render(&mut *bytes).expect("writing to memory cannot fail");
+    bytes
+}
+
 pub(super) fn render(config: &Config, out: &mut dyn Write) -> io::Result<()> {
-    let secret = |key: Zeroizing<[u8; 32]>| Zeroizing::new(show_key(&key));
     writeln!(out, "[Interface]")?;
+    lines(
+        out,
+        &format!("# {}", comments::PUBLIC_ENDPOINT),
+        &config.public_endpoint,
+    )?;
     let key = config.private_key.as_ref().map(|k| secret(k.to_bytes()));
     lines(out, "PrivateKey", key.as_deref())?;
     lines(out, "ListenPort", config.listen_port)?;
@@ -49,23 +65,32 @@ pub(super) fn render(config: &Config, out: &mut dyn Write) -> io::Result<()> {
     lines(out, "PostUp", &config.hooks.post_up)?;
     lines(out, "PreDown", &config.hooks.pre_down)?;
     lines(out, "PostDown", &config.hooks.post_down)?;
-    for peer in &config.peers {
-        writeln!(out, "\n[Peer]")?;
-        lines(out, "# Name", Some(&peer.name).filter(|n| !n.is_empty()))?;
-        lines(out, "PublicKey", [show_key(peer.key.as_bytes())])?;
-        let key = peer.preshared_key.as_ref().map(|k| secret(k.to_bytes()));
-        lines(out, "PresharedKey", key.as_deref())?;
-        let nets: Vec<_> = peer.allowed_ips.iter().map(ToString::to_string).collect();
-        lines(
-            out,
-            "AllowedIPs",
-            (!nets.is_empty()).then(|| nets.join(", ")),
-        )?;
-        lines(out, "Endpoint", &peer.endpoint)?;
-        let keepalive = Some(peer.keepalive_seconds).filter(|seconds| *seconds != 0);
-        lines(out, "PersistentKeepalive", keepalive)?;
-    }
+    config
+        .peers
+        .iter()
+        .try_for_each(|peer| render_peer(peer, out))
+}
+
+pub(super) fn render_peer(peer: &PeerConfig, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n[Peer]")?;
+    lines(out, "# Name", Some(&peer.name).filter(|n| !n.is_empty()))?;
+    lines(out, "PublicKey", [show_key(peer.key.as_bytes())])?;
+    let key = peer.preshared_key.as_ref().map(|k| secret(k.to_bytes()));
+    lines(out, "PresharedKey", key.as_deref())?;
+    let nets: Vec<_> = peer.allowed_ips.iter().map(ToString::to_string).collect();
+    lines(
+        out,
+        "AllowedIPs",
+        (!nets.is_empty()).then(|| nets.join(", ")),
+    )?;
+    lines(out, "Endpoint", &peer.endpoint)?;
+    let keepalive = Some(peer.keepalive_seconds).filter(|seconds| *seconds != 0);
+    lines(out, "PersistentKeepalive", keepalive)?;
     Ok(())
+}
+
+fn secret(key: Zeroizing<[u8; 32]>) -> Zeroizing<String> {
+    Zeroizing::new(show_key(&key))
 }
 
 fn lines(

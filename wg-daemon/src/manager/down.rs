@@ -165,6 +165,7 @@ pub fn as_running(config: &Config, live: Report, host: &mut Host) -> Result<Conf
         allowed_ips: peer.allowed_ips,
     });
     Ok(Config {
+        public_endpoint: config.public_endpoint.clone(),
         peers: peers.collect(),
         private_key: live.private_key,
         listen_port: Some(live.listen_port).filter(|port| *port != 0),
