@@ -40,10 +40,10 @@ impl Sources {
             .into_owned()
     }
 
-    /// The text under a span, on one line.
+    /// The code under a span, on one line and without comments.
     pub fn quote(&self, span: Span) -> String {
         let text = &self.files[span.file].1[span.start..span.end];
-        text.split_whitespace().collect::<Vec<_>>().join(" ")
+        crate::syntax::on_one_line(text)
     }
 
     /// The first line of a span, with the span underlined.

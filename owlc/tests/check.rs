@@ -57,6 +57,35 @@ fn the_report_lists_all_that_is_trusted() {
 }
 
 #[test]
+fn the_report_states_the_theorem() {
+    let directory = program(
+        "locality a
+        name s : nonce @ a
+        name t<i> : nonce @ a
+        name k : enckey Name(s) @ a
+        name master : kdf {ikm info. True -> enckey (exists i. Name(t<i>)) || strict enckey Name(s)} @ a
+        corr<i> [k] ==> [t<i>]
+        corr_group [master], [k]
+        func marker() = \"a//b\"
+        predicate marked(x) = x == marker()
+        predicate only_for_the_proof(x) = x == x
+        struct inner { body : (x : Data<adv> {marked[x]}) }
+        enum outcome { | Done inner // | Hidden
+            | Failed /* for any reason */ }
+        def helper(x : Data<adv>) @ a requires x == 0x01 : Data<adv> = x
+        def listed(x : Data<adv>) @ a requires x == 0x01 : Data<adv> = x
+        def run() @ a : outcome =
+            call helper(0x01); call listed(0x01); assert only_for_the_proof[0x]; Done(inner(marker()))
+        def leak() @ a requires corr(s) : Unit = output get(s)",
+    );
+    let settings = "[crate]\nexport = [\"listed\"]\n";
+    fs::write(directory.path().join("main.toml"), settings).unwrap();
+    let (status, report) = check(directory.path(), None);
+    assert_eq!(status, Some(0), "{report}");
+    insta::assert_snapshot!(report[report.find("corruption rules").unwrap()..]);
+}
+
+#[test]
 fn a_leak_names_the_secret_the_place_and_the_corruption() {
     let directory = program(
         "locality a

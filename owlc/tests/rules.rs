@@ -53,6 +53,30 @@ fn run(command: Command, rules: &str) {
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
 }
 
+/// Whole attacks. The first line of each says why it is refused.
+#[test]
+fn insecure_programs_are_refused() {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/insecure");
+    let files: Vec<_> = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    assert!(!files.is_empty());
+    for file in files {
+        let text = fs::read_to_string(&file).unwrap();
+        let reason = text
+            .lines()
+            .next()
+            .unwrap()
+            .strip_prefix("// Refused: ")
+            .unwrap();
+        match CHECK(&file) {
+            Err(Error::Refused(message)) if message.starts_with(&format!("error: {reason}")) => {}
+            other => panic!("{}: {other:?}", file.display()),
+        }
+    }
+}
+
 #[test]
 fn labels() {
     run(CHECK, include_str!("rules/labels.txt"));
@@ -66,6 +90,21 @@ fn types() {
 #[test]
 fn results_and_nonces() {
     run(CHECK, include_str!("rules/results.txt"));
+}
+
+#[test]
+fn what_is_assumed_of_a_type_was_demanded() {
+    run(CHECK, include_str!("rules/agreement.txt"));
+}
+
+#[test]
+fn no_declaration_rests_on_itself() {
+    run(CHECK, include_str!("rules/cycles.txt"));
+}
+
+#[test]
+fn short_values_collide() {
+    run(CHECK, include_str!("rules/short.txt"));
 }
 
 #[test]

@@ -39,6 +39,7 @@ impl Mode<'_> {
 impl<'a> Meaning<'a> {
     pub fn atom(self, atom: &'a ast::Atom, scope: &Scope<'a>, mode: Mode<'_>) -> Result<Value<'a>> {
         let terms = self.terms;
+        self.spend_step(atom.span)?;
         Ok(match &*atom.kind {
             AtomKind::Variable(name) => scope.value(name),
             AtomKind::Bytes(bytes) => terms.public(terms.literal(bytes)),
@@ -93,6 +94,9 @@ impl<'a> Meaning<'a> {
 
     /// The arguments of a constructor. Its type is demanded only where the result
     /// is used, but what running code reveals in order to store them is demanded here.
+    ///
+    /// So are constants. Generated code tests one only when it reads bytes, and `parse`
+    /// may rely on it for a struct that was never serialised only if none can be wrong.
     fn stored(
         self,
         types: Vec<&'a ast::Type>,
@@ -129,7 +133,18 @@ impl<'a> Meaning<'a> {
                 "the length of a field",
                 "lengths are never hidden: use `Data<l, |adv|>`",
             );
-            mode.require(argument.span, contents.and(length).demanded_by(ty.span));
+            let mut goals = contents.and(length);
+            if let Some(constant) = self.formats.constant(ty) {
+                goals.add(
+                    terms.equal(value.term, terms.literal(&constant)),
+                    format!(
+                        "cannot prove that this is the constant of `{}`",
+                        self.brief(ty.span)
+                    ),
+                    "write the constant itself, or give the field a `Data` type",
+                );
+            }
+            mode.require(argument.span, goals.demanded_by(ty.span));
         }
         Ok(values)
     }
@@ -370,7 +385,10 @@ impl<'a> Meaning<'a> {
             }
             [(TRUE, field)] => Ok(Value::clone(field)),
             _ => {
-                let unknown = terms.declared("field", &name.text, vec![value.term], Sort::Bytes);
+                // Whoever proved a refinement may have held a real struct where this side sees
+                // only bytes, and equal bytes may come from structs with other ghosts. So
+                // nothing is known of the field, not even that it is the same each time.
+                let unknown = terms.fresh(&name.text, Sort::Bytes);
                 Ok(
                     terms.ghost(fields.iter().fold(unknown, |rest, (condition, field)| {
                         terms.if_else(*condition, field.term, rest)

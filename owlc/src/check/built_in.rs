@@ -2,7 +2,6 @@
 
 use super::atoms::Mode;
 use super::bytes::MAX_PARTS;
-use super::declarations::MIN_NAME_LENGTH;
 use super::labels::Label;
 use super::meaning::Meaning;
 use super::terms::{FALSE, TRUE, Term};
@@ -213,11 +212,7 @@ impl<'a> Meaning<'a> {
 
     /// Declared names are, by their declaration's check. A derived one may be short.
     fn is_unguessable(self, key: &Key<'a>) -> bool {
-        let length = self
-            .terms
-            .arguments(key.term, "kdf")
-            .and_then(|arguments| self.terms.as_integer(arguments[4]));
-        length.is_none_or(|length| length >= MIN_NAME_LENGTH as u64)
+        self.terms.short_derivation(key.term).is_none()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use super::terms::{Shape, Sort, Term, Terms};
 
+/// A shorter name could be guessed, and the theory says that no declared one is.
+pub(super) const MIN_NAME_LENGTH: usize = 16;
 /// Longer concatenations are left unflattened, which bounds the cost of doubling one.
 pub(super) const MAX_PARTS: usize = 64;
 const MAX_MERGED_LITERAL: usize = 4096;
@@ -177,8 +179,19 @@ impl Terms {
         self.equal(tag, self.integer(position))
     }
 
+    /// The inputs and the place of a piece of a KDF's output, if it is short enough to guess.
+    pub fn short_derivation(&self, name: Term) -> Option<Vec<Term>> {
+        let arguments = self.arguments(name, "kdf")?;
+        (self.as_integer(arguments[4])? < MIN_NAME_LENGTH as u64).then_some(arguments)
+    }
+
+    /// A name is its value, unless it is short: then a secret one may well equal a
+    /// corrupt one, and corruption belongs to the way in which it was derived.
     pub fn corrupt(&self, name: Term) -> Term {
-        self.apply("corrupt", [name], Sort::Bool)
+        let identity = self
+            .short_derivation(name)
+            .map_or(name, |arguments| self.bytes("derivation", arguments));
+        self.apply("corrupt", [identity], Sort::Bool)
     }
 
     pub fn secret(&self, name: Term) -> Term {

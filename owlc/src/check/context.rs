@@ -44,6 +44,8 @@ pub(super) struct Findings {
     pub secret_verifications: Vec<Span>,
     pub unreachable: Vec<Span>,
     pub unreachable_outputs: Vec<Span>,
+    /// Keys that the adversary may corrupt only with their messages, and what those are.
+    pub exposures: Vec<(Span, String)>,
     pub questions: usize,
 }
 

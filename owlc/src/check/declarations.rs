@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::bytes::MIN_NAME_LENGTH;
 use super::context::{Checked, Checker};
 use super::goals::Goals;
 use super::kdf::{output_kind, padded_twin};
 use super::keys::Row;
 use super::terms::{Shape, Sort, TRUE, Term, Terms};
-use super::values::Scope;
+use super::values::{Key, Scope};
 use crate::diagnostic::{Diagnostic, Span};
 
-use crate::syntax::ast::{self, DeclarationKind, KdfPosition, NameDefinition, NameTypeKind};
-
-/// A shorter name could be guessed, and the theory says that none is.
-pub(super) const MIN_NAME_LENGTH: usize = 16;
+use crate::syntax::ast::{
+    self, DeclarationKind, KdfPosition, NameDefinition, NameTypeKind, Strictness,
+};
 
 /// For each key, the declared names that it or the keys derived from it protect.
 type Protection = BTreeMap<String, (Span, BTreeSet<String>)>;
@@ -72,6 +72,7 @@ impl<'a> Checker<'a> {
                     }
                     let scope = meaning.generic(head.indices.iter(), &[], Terms::fresh).0;
                     self.name_type(ty, &scope)?;
+                    self.note_exposure(&head.name.text, ty, &scope)?;
                     let entry = protection
                         .entry(head.name.text.clone())
                         .or_insert((ty.span, BTreeSet::new()));
@@ -206,7 +207,37 @@ impl<'a> Checker<'a> {
             }
             self.supposing(row.condition, |checker| checker.name_type(ty, &row.scope))?;
         }
+        for row in &rows {
+            for (strictness, ty) in &row.case.outputs {
+                if *strictness == Strictness::Plain {
+                    self.note_exposure("a derived key", ty, &row.scope)?;
+                }
+            }
+        }
         Ok((inputs, rows))
+    }
+
+    /// Whoever corrupts a key gets its messages. That is a `corr` rule which nobody wrote, so the report has it.
+    fn note_exposure(
+        &mut self,
+        key: &str,
+        ty: &'a ast::NameType,
+        scope: &Scope<'a>,
+    ) -> Checked<()> {
+        let any = Key {
+            term: self.terms.fresh("key", Sort::Bytes),
+            ty,
+            scope: scope.clone(),
+        };
+        let members = self.meaning.protected_by(&any)?.0.into_iter();
+        let names: BTreeSet<_> = members
+            .filter_map(|member| Some(self.terms.describe(member.name?)))
+            .collect();
+        if !names.is_empty() {
+            let text = format!("{key} gives away {}", Vec::from_iter(names).join(", "));
+            self.findings.exposures.push((ty.span, text));
+        }
+        Ok(())
     }
 
     /// One output must have one type, whichever hint a party gives.

@@ -1,4 +1,15 @@
 //! What a type demands of a value that is claimed to have it.
+//!
+//! This is the mirror of `types`, and the checker is sound only while the two agree:
+//! whatever `assume` says of a type's values, `demand` must have proved of each of them.
+//!
+//! | Type | Assumed | Demanded |
+//! |---|---|---|
+//! | One value, such as `Name(n)` | The value, with its label | An equal value, with no greater label |
+//! | `Data`, `Bool` | Labels, and a length or a range | Flows to those labels, and the same fact |
+//! | `x : T {P}`, `if`, `exists` | The proposition, or a witness | The same proposition, of the real value or witness |
+//! | Struct, enum, option | Parts of their types, of which the bytes are made | The real parts, as witnesses |
+//! | A ghost type | No secret, and no bytes as a payload | That it is erased, or else just that |
 
 use super::goals::Goals;
 use super::labels::GHOST_HINT;
@@ -25,9 +36,36 @@ impl<'a> Meaning<'a> {
             .implies(fact, self.demand(&value, b.0, b.1)?.formula(self.terms)))
     }
 
-    /// What must be proved for `value` to have type `ty`.
+    /// What must be proved for `value`, as it is, to have type `ty`.
     pub fn demand(self, value: &Value<'a>, ty: &'a ast::Type, scope: &Scope<'a>) -> Result<Goals> {
+        // Nothing erases the payload of an option or the message of a key, and yet
+        // whoever holds a ghost type takes it to cover no secret.
+        let goals = self.unless_erased(value, ty, value.contents.is_public(self.terms));
+        Ok(goals.and(self.demand_result(value, ty, scope)?))
+    }
+
+    /// Demands `claim` of a value that stays in running code although its type is a ghost type.
+    fn unless_erased(self, value: &Value<'a>, ty: &ast::Type, claim: Term) -> Goals {
+        if !self.is_ghost(ty) || value.is_erased() {
+            return Goals::default();
+        }
+        let message = format!(
+            "this value is not erased, so it cannot have the ghost type `{}`",
+            self.brief(ty.span)
+        );
+        let hint = "only fields, enum payloads, arguments and results are erased: give this place a `Data` type";
+        Goals::one(claim, message, hint).demanded_by(ty.span)
+    }
+
+    /// The same for the result of an expression, which is erased if `ty` is a ghost type.
+    pub fn demand_result(
+        self,
+        value: &Value<'a>,
+        ty: &'a ast::Type,
+        scope: &Scope<'a>,
+    ) -> Result<Goals> {
         let terms = self.terms;
+        self.spend_step(ty.span)?;
         let place = || format!("a value of type `{}`", self.brief(ty.span));
         let goals = match &*ty.kind {
             _ if let Some(only) = self.singleton(ty, scope)? => {
@@ -60,7 +98,7 @@ impl<'a> Meaning<'a> {
                 goals
             }
             TypeKind::Refined(variable, base, refinement) => {
-                let mut goals = self.demand(value, base, scope)?;
+                let mut goals = self.demand_result(value, base, scope)?;
                 let claim = self.lasting(refinement, &scope.with(variable, value.clone()))?;
                 let message = match variable.text.as_str() {
                     "_" if matches!(*base.kind, TypeKind::Name(_)) => self.mismatch(ty),
@@ -78,9 +116,11 @@ impl<'a> Meaning<'a> {
             }
             TypeKind::If(condition, then, otherwise) => {
                 let condition = self.timeless(condition, scope)?;
-                let mut goals = self.demand(value, then, scope)?.when(terms, condition);
+                let mut goals = self
+                    .demand_result(value, then, scope)?
+                    .when(terms, condition);
                 goals.extend(
-                    self.demand(value, otherwise, scope)?
+                    self.demand_result(value, otherwise, scope)?
                         .when(terms, terms.not(condition)),
                 );
                 goals
@@ -88,7 +128,7 @@ impl<'a> Meaning<'a> {
             TypeKind::Declared(name, _)
                 if let TypeItem::Alias(definition) = self.items.types[name.text.as_str()] =>
             {
-                self.demand(value, definition, &Scope::default())?
+                self.demand_result(value, definition, &Scope::default())?
             }
             _ => {
                 let mut goals = Goals::default();
@@ -151,7 +191,11 @@ impl<'a> Meaning<'a> {
     ) -> Result<Goals> {
         match (form, &*ty.kind) {
             (Form::Packed(witness, inner), TypeKind::Exists(index, body)) => {
-                return self.demand(inner, body, &scope.with_ghost_indices([index], &[*witness]));
+                return self.demand_result(
+                    inner,
+                    body,
+                    &scope.with_ghost_indices([index], &[*witness]),
+                );
             }
             (_, TypeKind::Exists(..)) => {
                 return Ok(Goals::one(
@@ -263,8 +307,11 @@ impl<'a> Meaning<'a> {
         let mut goals = Goals::default();
         for (position, pair) in payloads.iter().zip(types).enumerate() {
             if let (Some(payload), Some(ty)) = pair {
+                // A ghost payload is also taken to add no bytes.
+                let is_empty = self.terms.equal(payload.term, self.terms.unit().term);
                 goals.extend(
-                    self.demand(payload, ty, scope)?
+                    self.unless_erased(payload, ty, is_empty)
+                        .and(self.demand(payload, ty, scope)?)
                         .when(self.terms, self.terms.is_variant(term, position)),
                 );
             }

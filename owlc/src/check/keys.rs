@@ -32,12 +32,7 @@ pub(super) struct OdhRow<'a> {
 
 impl<'a> Meaning<'a> {
     pub fn kind(self, ty: &'a ast::NameType) -> &'a NameTypeKind {
-        match &*ty.kind {
-            NameTypeKind::Apply(used, _) => {
-                self.kind(&self.items.name_types[used.name.text.as_str()].body)
-            }
-            kind => kind,
-        }
+        self.items.name_kind(ty)
     }
 
     pub fn unfold(self, ty: &'a ast::NameType, scope: &Scope<'a>) -> Result<Unfolded<'a>> {
@@ -171,7 +166,7 @@ impl<'a> Meaning<'a> {
         let scope = table_scope.with_ghost_indices(&case.indices, &indices);
         Ok(Row {
             case,
-            condition: self.timeless(&case.condition, &scope)?,
+            condition: self.row_condition(&case.condition, &scope)?,
             scope,
             unknowns: indices,
         })
@@ -259,6 +254,7 @@ impl<'a> Meaning<'a> {
     ) -> Result<Term> {
         use NameTypeKind::{Dh, Kdf, Nonce, StAead};
         let terms = self.terms;
+        self.spend_step(a.0.span)?;
         let (a, b) = (self.unfold(a.0, a.1)?, self.unfold(b.0, b.1)?);
         if let (Some((first, first_arguments)), Some((second, second_arguments))) =
             (&a.origin, &b.origin)

@@ -10,9 +10,11 @@ use crate::resolve::TypeItem;
 use crate::syntax::ast::{self, Domain, TypeKind};
 
 impl<'a> Meaning<'a> {
-    /// A label that covers every value of `ty`.
+    /// A label that covers every value of `ty`, because `demand` lets no other secret in.
+    /// Lengths need no part of their own: a value's contents include its length.
     pub fn covering_label(self, ty: &'a ast::Type, scope: &Scope<'a>) -> Result<Label> {
         let terms = self.terms;
+        self.spend_step(ty.span)?;
         Ok(match &*ty.kind {
             TypeKind::Bool(label)
             | TypeKind::Data { label, .. }

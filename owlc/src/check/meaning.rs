@@ -3,12 +3,14 @@
 //! [`Meaning`] never asks the solver and learns nothing, so all of it may run
 //! under a quantifier.
 
+use std::cell::Cell;
+
 use super::atoms::Mode;
 use super::labels::Label;
 use super::terms::{FALSE, Sort, TRUE, Term, Terms};
 use super::values::{Form, Index, Key, PublicKey, Scope, Value};
 use crate::concrete::formats::Formats;
-use crate::diagnostic::{Result, Sources, refuse};
+use crate::diagnostic::{Result, Sources, Span, refuse};
 use crate::resolve::Items;
 use crate::syntax::ast::{
     self, Connective, Domain, Ident, LabelKind, NameDefinition, NameKind, NameTypeKind, PropKind,
@@ -21,12 +23,30 @@ pub(super) struct Meaning<'a> {
     /// Lengths are those of the generated code.
     pub formats: Formats<'a>,
     pub sources: &'a Sources,
+    /// How many steps this job has taken.
+    pub steps: &'a Cell<usize>,
 }
+
+/// Bounds the parts of the program that one job visits, and the terms that it makes.
+/// Resolution bounds each declaration, but uses of them can multiply.
+const MAX_STEPS: usize = 2_000_000;
 
 /// How to make the unknowns of a binder: [`Terms::fresh`] or [`Terms::bound`].
 pub(super) type Unknown = fn(&Terms, &str, Sort) -> Term;
 
 impl<'a> Meaning<'a> {
+    /// Counts the visit of one part of the program.
+    pub fn spend_step(self, span: Span) -> Result<()> {
+        self.steps.set(self.steps.get() + 1);
+        if self.steps.get() + self.terms.next().0 <= MAX_STEPS {
+            return Ok(());
+        }
+        let hint = format!(
+            "one routine may take {MAX_STEPS} steps: split it, or simplify the types that it uses"
+        );
+        refuse(span, "the check grows too large here", hint)
+    }
+
     pub fn term(self, atom: &'a ast::Atom, scope: &Scope<'a>) -> Result<Term> {
         Ok(self.atom(atom, scope, Mode::Ghost)?.term)
     }
@@ -219,6 +239,7 @@ impl<'a> Meaning<'a> {
 
     pub fn prop(self, prop: &'a ast::Prop, scope: &Scope<'a>) -> Result<Term> {
         let terms = self.terms;
+        self.spend_step(prop.span)?;
         Ok(match &*prop.kind {
             PropKind::Constant(true) => TRUE,
             PropKind::Constant(false) => FALSE,

@@ -11,6 +11,7 @@
 //! | `values`, `labels`, `goals` | what is known and what is demanded |
 //! | `meaning`, `atoms`, `built_in`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
 //! | `routines`, `matching`, `proofs`, `crypto`, `counters`, `kdf`, `declarations` | the typing rules |
+//! | `report` | what a reader must agree to |
 
 mod atoms;
 mod axioms;
@@ -31,17 +32,18 @@ mod matching;
 mod meaning;
 mod proofs;
 mod prover;
+mod report;
 mod routines;
 mod terms;
 mod types;
 mod values;
 
-use std::fmt::Write;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 use crate::concrete::formats::Formats;
-use crate::diagnostic::{Sources, Span};
+use crate::diagnostic::Sources;
 use crate::resolve::Items;
 use crate::settings::Settings;
 use crate::solver::Solver;
@@ -91,6 +93,7 @@ pub(crate) fn check(
                 items,
                 formats: Formats { items, settings },
                 sources,
+                steps: &Cell::new(0),
             };
             let outcome = run(job, Checker::new(meaning, Prover::new(&terms, &mut solver)));
             failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
@@ -126,9 +129,10 @@ pub(crate) fn check(
             .extend(findings.secret_verifications);
         all.unreachable.extend(findings.unreachable);
         all.unreachable_outputs.extend(findings.unreachable_outputs);
+        all.exposures.extend(findings.exposures);
         all.questions += findings.questions;
     }
-    Ok(report(&all, &jobs, sources))
+    Ok(report::report(&all, items, settings, sources))
 }
 
 fn run<'a>(job: Job<'a>, mut checker: Checker<'a>) -> Checked<Findings> {
@@ -143,32 +147,4 @@ fn run<'a>(job: Job<'a>, mut checker: Checker<'a>) -> Checked<Findings> {
         questions: checker.prover.questions,
         ..checker.findings
     })
-}
-
-fn report(findings: &Findings, jobs: &[Job<'_>], sources: &Sources) -> String {
-    let (defined, hosted): (Vec<&Def>, Vec<&Def>) =
-        jobs.iter().flatten().partition(|def| def.body.is_some());
-    let hosted: Vec<_> = hosted.iter().map(|def| def.head.name.span).collect();
-    let mut text = format!(
-        "the program is well typed\nroutines: {}\nsolver questions: {}\n",
-        defined.len(),
-        findings.questions
-    );
-    let lists: [(&str, &[Span]); 5] = [
-        ("assumptions", &findings.assumptions),
-        ("routines that the host must implement as typed", &hosted),
-        (
-            "verifications whose outcome is trusted to reveal no secret",
-            &findings.secret_verifications,
-        ),
-        ("unreachable results", &findings.unreachable),
-        ("unreachable outputs", &findings.unreachable_outputs),
-    ];
-    for (title, spans) in lists {
-        let _ = writeln!(text, "{title}: {}", spans.len());
-        for &span in spans {
-            let _ = writeln!(text, "  {}: {}", sources.place(span), sources.quote(span));
-        }
-    }
-    text
 }

@@ -244,7 +244,8 @@ impl<'a> Checker<'a> {
         if let Some(expected) = expected {
             self.require(
                 span,
-                self.meaning.demand(&value, expected.ty, &expected.scope)?,
+                self.meaning
+                    .demand_result(&value, expected.ty, &expected.scope)?,
             )?;
             if expected.is_result && self.is_contradictory()? {
                 self.findings.unreachable.push(span);

@@ -100,6 +100,10 @@
          (=> (and (= n 32) (= (mod offset 32) 0)) (= (size (preimage x)) 96))))
   :pattern ((kdf salt ikm info offset n)))))
 
+; Stands for an output of under 16 bytes where its corruption is meant. Nothing
+; ties it to the value, because short outputs collide.
+(declare-fun derivation (Bytes Bytes Bytes Int Int) Bytes)
+
 ; X25519. An exponent is a name of type DH, and `in-group` holds of 32 bytes that
 ; encode a point whose order is not small. Several of those give the same results:
 ; the top bit is ignored, the rest is reduced, and a clamped exponent removes any

@@ -1,4 +1,6 @@
 //! What a type says about a value that is known to have it.
+//!
+//! Each fact here must be one that `demands` proves; its table pairs the two.
 
 use super::atoms::Mode;
 use super::labels::Label;
@@ -48,6 +50,7 @@ impl<'a> Meaning<'a> {
         scope: &Scope<'a>,
     ) -> Result<(Value<'a>, Term)> {
         let terms = self.terms;
+        self.spend_step(ty.span)?;
         if let Some(only) = self.singleton(ty, scope)? {
             let fact = terms.and([
                 terms.equal(term, only.term),

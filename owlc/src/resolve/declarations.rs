@@ -10,7 +10,9 @@ impl<'a> Resolver<'a> {
         self.extent = Extent::default();
         self.scoped(declaration.span, |resolver| {
             resolver.declaration_kind(&declaration.kind)
-        })
+        })?;
+        self.mentions.push(self.mentioned.take());
+        Ok(())
     }
 
     fn declaration_kind(&mut self, kind: &'a DeclarationKind) -> Result<()> {
@@ -146,7 +148,9 @@ impl<'a> Resolver<'a> {
                     (NameDefinition::Abstract, NameDefinition::Base { .. })
                 ) && shape(earlier) == shape(name)
             });
-        if !completes_abstract_name {
+        if completes_abstract_name {
+            self.redeclare(Namespace::Name, &name.head.name);
+        } else {
             self.declare(Namespace::Name, &name.head.name)?;
         }
         self.items.names.insert(&name.head.name.text, name);
@@ -274,7 +278,9 @@ impl<'a> Resolver<'a> {
         self.fields(&def.parameters)?;
         def.requires.iter().try_for_each(|prop| self.prop(prop))?;
         self.ty(&def.result)?;
+        let signature = self.mentioned.take();
         def.body.iter().try_for_each(|body| self.expr(body))?;
+        self.mentioned.replace(signature);
         if let Some(&call) = self.called.get(name.text.as_str()) {
             let message = format!("`{}` is called before its body is given", name.text);
             return Err(Diagnostic::new(

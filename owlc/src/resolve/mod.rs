@@ -1,18 +1,20 @@
 //! Name resolution: finds what each identifier means, and refuses a program in
 //! which one means nothing.
 //!
-//! Everything is declared before it is used, which rules out recursive
-//! definitions. Later passes may therefore look an identifier up
-//! in [`Items`] without a fallback, trust the number of its arguments and
-//! indices, and expand definitions without a bound of their own.
+//! Everything is declared before it is used, which rules out recursive definitions
+//! but for those that `cycles` refuses. Later passes may therefore look an identifier
+//! up in [`Items`] without a fallback, trust the number of its arguments and
+//! indices, and expand definitions without a bound on their depth.
 
 mod built_in;
+mod cycles;
 mod declarations;
 mod expressions;
+mod mentions;
 mod scope;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::diagnostic::Result;
 use crate::syntax::ast::*;
@@ -35,6 +37,10 @@ pub(crate) struct Items<'a> {
     pub defs: HashMap<&'a str, &'a Def>,
     /// Whether `aenc` or `adec` occurs, whose ciphertexts carry their nonce.
     pub uses_random_nonces: bool,
+    /// The routines that another one calls.
+    pub called: HashSet<&'a str>,
+    /// See [`Self::definitions_behind`].
+    dependencies: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +96,42 @@ impl<'a> Items<'a> {
         }
     }
 
+    /// A name type, seen through `nametype` declarations.
+    pub fn name_kind(&self, ty: &'a NameType) -> &'a NameTypeKind {
+        match &*ty.kind {
+            NameTypeKind::Apply(used, _) => {
+                self.name_kind(&self.name_types[used.name.text.as_str()].body)
+            }
+            kind => kind,
+        }
+    }
+
+    /// The declared or derived name that `name` stands for.
+    pub fn behind_aliases(&self, name: &'a Name) -> &'a Name {
+        if let NameKind::Declared(used, _) = &*name.kind
+            && let NameDefinition::Alias { target, .. } =
+                &self.names[used.name.text.as_str()].definition
+        {
+            return self.behind_aliases(target);
+        }
+        name
+    }
+
+    /// What `aad(name)` stands for, if `name` is an `st_aead` key.
+    pub fn aad_condition(&self, name: &'a Name) -> Option<&'a Prop> {
+        let ty = match &*self.behind_aliases(name).kind {
+            NameKind::Derived(_, ty, _) => ty,
+            NameKind::Declared(used, _) => match &self.names[used.name.text.as_str()].definition {
+                NameDefinition::Base { ty, .. } => ty,
+                NameDefinition::Alias { .. } | NameDefinition::Abstract => return None,
+            },
+        };
+        match self.name_kind(ty) {
+            NameTypeKind::StAead(aead) => Some(&aead.aad),
+            _ => None,
+        }
+    }
+
     /// The enum that a `case` takes apart, or `None` for an option.
     pub fn enum_of(&self, arms: &[Arm]) -> Option<&'a Enum> {
         match self.functions.get(&arms.first()?.variant.text)? {
@@ -104,5 +146,8 @@ pub(crate) fn resolve(declarations: &[Declaration]) -> Result<Items<'_>> {
     for declaration in declarations {
         resolver.declaration(declaration)?;
     }
+    cycles::refuse_cycles(&resolver.items, &resolver.conditions)?;
+    resolver.items.dependencies = resolver.dependencies();
+    resolver.items.called = resolver.called.into_keys().collect();
     Ok(resolver.items)
 }

@@ -1,7 +1,9 @@
 //! What is in scope at a point of the program, and the messages for what is not.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
+use super::mentions::Mentions;
 use super::{BuiltIn, Function, Items};
 use crate::diagnostic::{Diagnostic, Result, Span, refuse};
 use crate::syntax::ast::*;
@@ -9,8 +11,12 @@ use crate::syntax::ast::*;
 /// Bounds on a declaration once every definition that it uses is expanded.
 const MAX_NODES: usize = 500_000;
 const MAX_HEIGHT: usize = 2_000;
+/// Each use of a variable searches those in scope.
+const MAX_LOCALS: usize = 4_000;
+/// Comparing two identifiers takes the product of their lengths.
+const LONGEST_TO_CORRECT: usize = 100;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Namespace {
     Locality,
     Name,
@@ -64,8 +70,21 @@ impl Namespace {
 /// The size of a tree with all definitions expanded.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extent {
-    nodes: usize,
-    height: usize,
+    pub nodes: usize,
+    pub height: usize,
+}
+
+impl Extent {
+    /// Refuses what has grown past the bounds at `span`.
+    pub fn bounded(self, span: Span) -> Result<Self> {
+        if self.nodes > MAX_NODES || self.height > MAX_HEIGHT {
+            let hint = format!(
+                "with its definitions and calls expanded, a declaration may have {MAX_NODES} parts and {MAX_HEIGHT} levels"
+            );
+            return refuse(span, "the declaration grows too large here", hint);
+        }
+        Ok(self)
+    }
 }
 
 pub(super) struct Resolver<'a> {
@@ -79,7 +98,13 @@ pub(super) struct Resolver<'a> {
     pub fields: HashMap<&'a str, Vec<Function<'a>>>,
     /// Inside a `proof` or a `forall`, where nothing may have an effect.
     pub in_proof: bool,
-    declared: HashMap<(Namespace, String), (Span, Extent)>,
+    /// Each `aad(..)[..]` and `in_odh(..)`, which stand for conditions that may come later.
+    pub conditions: Vec<&'a Prop>,
+    /// Of each declaration that is finished, and of the one being resolved.
+    pub mentions: Vec<Mentions>,
+    pub mentioned: RefCell<Mentions>,
+    /// The place, the extent, and the position among the declarations.
+    declared: HashMap<(Namespace, String), (Span, Extent, usize)>,
     locals: Vec<(Namespace, &'a str)>,
     /// Of the declaration being resolved.
     pub extent: Extent,
@@ -102,6 +127,9 @@ impl<'a> Resolver<'a> {
             called: HashMap::new(),
             fields: HashMap::new(),
             in_proof: false,
+            conditions: Vec::new(),
+            mentions: Vec::new(),
+            mentioned: RefCell::default(),
             declared: HashMap::new(),
             locals: Vec::new(),
             extent: Extent::default(),
@@ -116,6 +144,14 @@ impl<'a> Resolver<'a> {
         visit: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let bound = self.locals.len();
+        if bound > MAX_LOCALS {
+            let hint = format!("the limit is {MAX_LOCALS}: split the declaration");
+            return refuse(
+                span,
+                "too many variables and indices are in scope here",
+                hint,
+            );
+        }
         self.grow(
             span,
             Extent {
@@ -133,13 +169,7 @@ impl<'a> Resolver<'a> {
     fn grow(&mut self, span: Span, by: Extent) -> Result<()> {
         self.extent.nodes += by.nodes;
         self.extent.height = self.extent.height.max(self.depth + by.height);
-        if self.extent.nodes > MAX_NODES || self.extent.height > MAX_HEIGHT {
-            let hint = format!(
-                "with its definitions and calls expanded, a declaration may have {MAX_NODES} parts and {MAX_HEIGHT} levels"
-            );
-            return refuse(span, "the declaration grows too large here", hint);
-        }
-        Ok(())
+        self.extent.bounded(span).map(drop)
     }
 
     pub fn bind(&mut self, namespace: Namespace, name: &'a Ident) {
@@ -181,16 +211,28 @@ impl<'a> Resolver<'a> {
 
     /// Returns the place of the declaration that this one replaces.
     pub fn redeclare(&mut self, namespace: Namespace, name: &Ident) -> Option<Span> {
-        let previous = self
-            .declared
-            .insert((namespace, name.text.clone()), (name.span, self.extent));
-        previous.map(|(span, _)| span)
+        let previous = self.declared.insert(
+            (namespace, name.text.clone()),
+            (name.span, self.extent, self.mentions.len()),
+        );
+        previous.map(|(span, ..)| span)
+    }
+
+    pub fn position_of(&self, global: &(Namespace, String)) -> Option<usize> {
+        self.declared.get(global).map(|&(.., position)| position)
+    }
+
+    /// Notes that the declaration being resolved refers to `name`.
+    pub fn mention(&self, namespace: Namespace, name: &Ident) {
+        let globals = &mut self.mentioned.borrow_mut().globals;
+        globals.insert((namespace, name.text.clone()));
     }
 
     /// Requires `name` to be declared.
     pub fn global(&self, namespace: Namespace, name: &Ident) -> Result<Extent> {
+        self.mention(namespace, name);
         match self.declared.get(&(namespace, name.text.clone())) {
-            Some(&(_, extent)) => Ok(extent),
+            Some(&(_, extent, _)) => Ok(extent),
             None => Err(self.unknown(namespace, name)),
         }
     }
@@ -218,7 +260,7 @@ impl<'a> Resolver<'a> {
         let nearest = globals
             .chain(built_in)
             .chain(self.locals.iter().copied())
-            .filter(|&(space, _)| space == namespace)
+            .filter(|&(space, _)| space == namespace && name.text.len() <= LONGEST_TO_CORRECT)
             .map(|(_, text)| (strsim::osa_distance(text, &name.text), text))
             .min()
             .filter(|&(distance, _)| distance * 3 <= name.text.len());

@@ -53,6 +53,7 @@ impl<'a> Resolver<'a> {
         parameters: &'a [Parameter],
         arguments: &'a [Atom],
     ) -> Result<()> {
+        self.mention(Namespace::Function, name);
         let (indices, arity) = match self.function(name)? {
             Function::BuiltIn(function) => {
                 if let (BuiltIn::Some | BuiltIn::None, [Parameter::Type(ty)]) =
@@ -256,6 +257,10 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn prop(&mut self, prop: &'a Prop) -> Result<()> {
+        if let PropKind::Aad(..) | PropKind::InOdh(_) = *prop.kind {
+            self.conditions.push(prop);
+            self.mentioned.get_mut().has_condition = true;
+        }
         self.scoped(prop.span, |resolver| match &*prop.kind {
             PropKind::Constant(_) => Ok(()),
             PropKind::Not(inner) => resolver.prop(inner),

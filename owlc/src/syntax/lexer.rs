@@ -8,8 +8,9 @@ use crate::diagnostic::{Result, Span, refuse};
 /// Each statement of a routine is one level.
 const MAX_DEPTH: usize = 1000;
 
-/// Bounds backtracking, as tokens tried for each byte of the file.
-const TRIES_PER_BYTE: usize = 2000;
+/// Bound backtracking. Each token that is tried counts, and so does each byte that is read.
+const TRIES_PER_BYTE: usize = 100;
+const TRIES_FOR_ANY_FILE: usize = 10_000_000;
 
 const KEYWORDS: &str = "Const DH Data False Ghost Lemma Name Option PubName SecName True Unit \
     aad adec admit adv aenc assert assume call choose_bv choose_idx corr corr_case debug def else \
@@ -35,7 +36,8 @@ fn is_word_character(c: char) -> bool {
 impl<'a> Parser<'a> {
     pub fn new(file: usize, text: &'a str) -> Self {
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        let tries_left = (text.len() + 1).saturating_mul(TRIES_PER_BYTE);
+        let tries_left =
+            TRIES_FOR_ANY_FILE.saturating_add(text.len().saturating_mul(TRIES_PER_BYTE));
         let mut parser = Self {
             text,
             file,
@@ -63,6 +65,7 @@ impl<'a> Parser<'a> {
 
     /// Consumes `length` bytes and the blanks and comments after them.
     fn advance(&mut self, length: usize) {
+        let start = self.at;
         self.at += length;
         self.previous_end = self.at;
         loop {
@@ -73,9 +76,10 @@ impl<'a> Parser<'a> {
             } else if let Some(length) = block_comment_length(rest) {
                 self.at += length;
             } else {
-                return;
+                break;
             }
         }
+        self.tries_left = self.tries_left.saturating_sub(self.at - start);
     }
 
     fn span(&self, start: usize, end: usize) -> Span {
@@ -356,6 +360,23 @@ impl<'a> Parser<'a> {
     ) -> Result<Option<T>> {
         self.eat(token).then(|| item(self)).transpose()
     }
+}
+
+/// The tokens of `code`, with one space for the blanks and comments between two.
+/// On one line, nothing would show where a comment ends and the code goes on.
+pub(crate) fn on_one_line(code: &str) -> String {
+    let (mut parser, mut line) = (Parser::new(0, code), String::new());
+    while let Some(first) = parser.rest().chars().next() {
+        let start = parser.at;
+        if start > parser.previous_end && !line.is_empty() {
+            line.push(' ');
+        }
+        if first != '"' || parser.string().is_err() {
+            parser.advance(first.len_utf8());
+        }
+        line.push_str(&code[start..parser.previous_end]);
+    }
+    line.replace(char::is_control, "\u{fffd}")
 }
 
 /// The length of the comment that `text` starts with, if it ends. Comments nest.

@@ -13,6 +13,7 @@ use std::{fs, io};
 
 use crate::diagnostic::{Result, Sources, refuse};
 use ast::{Declaration, DeclarationKind};
+pub(crate) use lexer::on_one_line;
 
 /// Reads a source file. A pipe or a device could block for ever, so it is refused.
 pub(crate) fn read(path: &Path) -> io::Result<String> {
