@@ -11,7 +11,7 @@ use crate::common::{OK, is_bound, lone_daemon};
 
 const BUSY: &str = "errno=-98\n";
 
-fn connect(daemon: &Daemon, first_bytes: &str) -> UnixStream {
+pub fn connect(daemon: &Daemon, first_bytes: &str) -> UnixStream {
     let mut stream = UnixStream::connect(daemon.socket_path()).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -20,7 +20,7 @@ fn connect(daemon: &Daemon, first_bytes: &str) -> UnixStream {
 }
 
 /// All that the daemon answers to `text`, after which nothing more is sent.
-fn converse(daemon: &Daemon, text: &str) -> String {
+pub fn converse(daemon: &Daemon, text: &str) -> String {
     let (mut stream, mut replies) = (connect(daemon, text), String::new());
     stream.shutdown(Shutdown::Write).unwrap();
     stream.read_to_string(&mut replies).unwrap();

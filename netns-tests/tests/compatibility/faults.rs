@@ -1,6 +1,6 @@
 //! Makes a daemon's system calls fail, from outside it.
 
-use std::thread;
+use std::{fs, thread};
 
 use netns_tests::{Daemon, Process, Signal, wait_until};
 use nix::errno::Errno;
@@ -8,6 +8,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
+use tempfile::TempDir;
 
 /// A system call, and the values of some of its arguments by position.
 pub type Call<'a> = (i64, &'a [(u8, u64)]);
@@ -36,19 +37,24 @@ pub fn refusing<T: Send>(calls: &[Call], errno: Errno, start: impl FnOnce() -> T
 }
 
 /// strace, attached to every thread of a running daemon.
-pub struct Tracer(Process);
+///
+/// Each thread's calls go to a file of their own. In a shared one, strace splits a call
+/// over two lines whenever another thread, or a message of its own, comes in between.
+pub struct Tracer(Process, TempDir);
 
 impl Tracer {
     pub fn attach(daemon: &Daemon, options: &str) -> Self {
         // An answer shows that start-up is over.
         daemon.stats();
-        let line = format!("strace -f -p {} {options}", daemon.process.pid());
+        let traces = tempfile::tempdir().unwrap();
+        let (directory, pid) = (traces.path().display(), daemon.process.pid());
+        let line = format!("strace -ff -o {directory}/thread -p {pid} {options}");
         let mut process = daemon.namespace.spawn(&line);
         wait_until("strace to attach", || {
             assert_eq!(process.exited(), None, "strace ended");
             process.log().contains("attached")
         });
-        Self(process)
+        Self(process, traces)
     }
 
     /// Makes each thread's next `times` uses of `call` fail.
@@ -57,10 +63,12 @@ impl Tracer {
         Self::attach(daemon, &options)
     }
 
-    /// Lets go of the daemon, and gives the trace.
+    /// Lets go of the daemon, and gives the trace: one call to a line, thread by thread.
     pub fn detach(mut self) -> String {
         self.0.signal(Signal::SIGINT);
         self.0.wait();
-        self.0.log()
+        let files = fs::read_dir(&self.1).unwrap();
+        let read = |file: fs::DirEntry| fs::read_to_string(file.path()).unwrap() + "\n";
+        files.flatten().map(read).collect()
     }
 }

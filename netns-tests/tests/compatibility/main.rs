@@ -2,6 +2,7 @@
 //! under which those are known to fail.
 
 mod addresses;
+mod clients;
 mod common;
 mod configuration;
 mod connected;
@@ -10,6 +11,7 @@ mod faults;
 mod launch;
 mod link;
 mod load;
+mod logs;
 mod marks;
 mod offloads;
 mod privileges;

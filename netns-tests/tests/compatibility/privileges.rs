@@ -111,6 +111,33 @@ fn a_protection_that_a_container_forbids_costs_one_line() {
 }
 
 #[test]
+fn landlock_is_entered_before_any_thread_starts() {
+    let traced = "trace=landlock_create_ruleset,landlock_restrict_self,clone,clone3";
+    let launch = Launch::ours().under(&["strace", "-D", "-e", traced]);
+    let daemon = Daemon::start(&Namespace::new(), launch);
+    daemon.stats();
+    let trace = daemon.process.log();
+    let (start_up, _) = trace.split_once("clone").unwrap();
+    let result = |call| {
+        let line = start_up.lines().find(|line| line.contains(call));
+        line.map(|line| line.rsplit_once("= ").unwrap().1)
+    };
+    let kernel_has_it = !result("landlock_create_ruleset").unwrap().starts_with('-');
+    assert_eq!(
+        result("landlock_restrict_self"),
+        kernel_has_it.then_some("0")
+    );
+}
+
+#[test]
+fn a_kernel_without_landlock_costs_no_line() {
+    let call: Call = (libc::SYS_landlock_create_ruleset, &[]);
+    let daemon = refusing(&[call], Errno::ENOSYS, lone_daemon);
+    assert_every_thread(&daemon, "Seccomp", "2");
+    assert_eq!(log_lines(&daemon, "carrying on"), 0);
+}
+
+#[test]
 fn without_no_new_privs_it_says_so_and_serves() {
     let call: Call = (libc::SYS_prctl, &[(0, libc::PR_SET_NO_NEW_PRIVS as u64)]);
     let daemon = refusing(&[call], Errno::EPERM, lone_daemon);
