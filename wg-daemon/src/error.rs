@@ -6,26 +6,15 @@ use std::process::{ExitCode, ExitStatus};
 
 use nix::sys::signal::Signal;
 
-use crate::platform::tun::NODE;
+use crate::platform::permission_cure;
+use crate::uapi;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot create the TUN device {0}: {1}; {cure}", cure = tun_cure(.1))]
-    Tun(String, io::Error),
-    #[error(
-        "cannot set up the control socket {0}: {1}; run as root, or make its directory exist \
-         and be writable"
-    )]
-    ControlSocket(PathBuf, io::Error),
-    #[error(
-        "another daemon is already listening on {0}; stop it, or choose another interface name \
-         (names are shared between network namespaces)"
-    )]
-    AlreadyRunning(PathBuf),
-    #[error("cannot use the descriptor given as {0}: {1}; pass an open {2}, or leave it unset")]
-    Descriptor(&'static str, io::Error, &'static str),
-    #[error("cannot open the log file {0}: {1}; choose another with --log")]
-    LogFile(PathBuf, io::Error),
+    #[error(transparent)]
+    Daemon(#[from] crate::daemon::Error),
+    #[error(transparent)]
+    Control(uapi::Error),
     #[error("cannot {0}: {1}")]
     System(&'static str, io::Error),
     #[error("cannot {0}: {1}{cure}", cure = permission_cure(.1))]
@@ -89,26 +78,12 @@ impl Error {
     }
 }
 
-pub fn permission_cure(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied if !nix::unistd::geteuid().is_root() => "; run as root",
-        _ => "",
-    }
-}
-
-fn tun_cure(error: &io::Error) -> String {
-    match error.raw_os_error() {
-        Some(libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::ENOTTY) => format!(
-            "{NODE} is missing or has no driver: run `modprobe tun`, or give the container \
-             `--device {NODE}`"
-        ),
-        Some(libc::EPERM | libc::EACCES) => format!(
-            "this needs CAP_NET_ADMIN and access to {NODE}: run as root, or give the container \
-             `--cap-add NET_ADMIN`"
-        ),
-        Some(libc::EBUSY | libc::EINVAL | libc::EEXIST) => {
-            "a link of that name is in use: delete it, or choose another name".into()
+impl From<uapi::Error> for Error {
+    fn from(error: uapi::Error) -> Self {
+        match error {
+            uapi::Error::NotUp(name) => Self::NotUp(name),
+            uapi::Error::OtherDaemon(name) => Self::OtherDaemon(name),
+            error => Self::Control(error),
         }
-        _ => format!("check that {NODE} works"),
     }
 }

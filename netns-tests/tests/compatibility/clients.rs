@@ -20,7 +20,9 @@ fn add_peers(daemon: &Daemon, count: usize) {
 }
 
 fn connect_to_metrics(daemon: &Daemon) -> TcpStream {
-    let stream = daemon.namespace.enter(|| TcpStream::connect("127.0.0.1:9586"));
+    let stream = daemon
+        .namespace
+        .enter(|| TcpStream::connect("127.0.0.1:9586"));
     let stream = stream.unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream

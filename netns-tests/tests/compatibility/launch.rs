@@ -38,7 +38,10 @@ fn a_flag_or_a_variable_keeps_it_in_the_foreground() {
     for (variable, flag) in [("", "--foreground"), ("WG_PROCESS_FOREGROUND=1", "")] {
         let (host, name) = (Namespace::new(), unique_name());
         let mut process = host.spawn(&format!("env {variable} {} {flag} {name}", program()));
-        wait_until("the socket", || socket_path(&name).exists());
+        // `wg` would remove the file of a socket that does not listen yet.
+        wait_until("the socket", || {
+            UnixStream::connect(socket_path(&name)).is_ok()
+        });
         host.run(&format!("wg show {name}"));
         process.signal(Signal::SIGTERM);
         assert_eq!(process.wait().code(), Some(0));

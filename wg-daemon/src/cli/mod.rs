@@ -1,7 +1,6 @@
 //! The command line.
 
-pub mod logging;
-pub mod options;
+mod options;
 mod status;
 
 use std::ffi::OsString;
@@ -15,6 +14,7 @@ use clap_complete::Shell;
 
 use crate::cli::options::{Descriptors, Options, parse_interface_name};
 use crate::error::Error;
+use crate::platform::log;
 use crate::{daemon, manager};
 
 /// A userspace WireGuard daemon.
@@ -90,7 +90,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            logging::fatal(&error);
+            log::fatal(&error);
             error.exit_code()
         }
     }
@@ -102,16 +102,17 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         (None, Some(shell)) => return print_completions(shell),
         (None, None) => {
             let name = cli.interface.unwrap_or_default();
-            return daemon::run(&name, &cli.options, &cli.descriptors);
+            let descriptors = (&cli.descriptors).into();
+            return Ok(daemon::run(&name, &cli.options.settings(), &descriptors)?);
         }
     };
     if !matches!(command, Command::Up { .. }) {
-        logging::start_for_command();
+        log::start_for_command();
     }
     match command {
         Command::Up { file, options } => {
             let flags = matches.subcommand_matches("up").map(given_flags);
-            manager::up(&file.conf, &options, &flags.unwrap_or_default())
+            manager::up(&file.conf, &options.settings(), &flags.unwrap_or_default())
         }
         Command::Down(file) => manager::down(&file.conf),
         Command::Reload(file) => manager::reload(&file.conf),

@@ -1,6 +1,6 @@
 //! The daemon's flags. Each has a variable, since wg-quick cannot pass flags.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
@@ -8,14 +8,14 @@ use clap::builder::{BoolishValueParser, FalseyValueParser};
 use clap::{ArgAction, ValueEnum};
 use log::LevelFilter;
 
-use crate::daemon::datapath::MAX_WORKERS;
-use crate::daemon::metrics;
+use crate::daemon::{self, MAX_WORKERS};
+use crate::platform;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Stay in the foreground
     #[arg(short, long, env = "WG_PROCESS_FOREGROUND", value_parser = FalseyValueParser::new())]
-    pub foreground: bool,
+    foreground: bool,
 
     /// Worker threads, at most 16 [default: by the number of cores]
     #[arg(short, long, env = "WG_THREADS", value_name = "N",
@@ -28,38 +28,38 @@ pub struct Options {
 
     /// Append the log to this file
     #[arg(short, long, env = "WG_LOG_FILE", value_name = "FILE")]
-    pub log: Option<PathBuf>,
+    log: Option<PathBuf>,
 
     /// Serve Prometheus metrics at /metrics here; a bare port is on 127.0.0.1
-    #[arg(long, env = "WG_METRICS", value_name = "ADDRESS", value_parser = metrics::parse_address)]
+    #[arg(long, env = "WG_METRICS", value_name = "ADDRESS", value_parser = parse_metrics_address)]
     metrics: Option<MetricsAddress>,
 
     /// Take checksums and segmentation over from the kernel on the TUN device
     #[arg(long, env = "WG_TUN_OFFLOAD", value_name = "BOOL", default_value = "true",
           action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    pub tun_offload: bool,
+    tun_offload: bool,
 
     /// Merge TCP segments before writing them to the TUN device
     #[arg(long, env = "WG_TUN_MERGE", value_name = "BOOL", default_value = "true",
           action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    pub tun_merge: bool,
+    tun_merge: bool,
 
     /// Use UDP GSO and GRO
     #[arg(long, env = "WG_UDP_OFFLOAD", value_name = "BOOL", default_value = "true",
           action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    pub udp_offload: bool,
+    udp_offload: bool,
 
     /// Which implementation of the primitives to use
     #[arg(long, env = "WG_CIPHER", default_value = "auto")]
-    pub cipher: Cipher,
+    cipher: Cipher,
 
     /// Read the TUN device through a single queue
     #[arg(long)]
-    pub disable_multi_queue: bool,
+    disable_multi_queue: bool,
 
     /// Never open a connected socket for an only peer
     #[arg(long, env = "WG_DISABLE_CONNECTED_UDP", value_parser = FalseyValueParser::new())]
-    pub disable_connected_udp: bool,
+    disable_connected_udp: bool,
 
     /// Accepted for boringtun's sake: the daemon never changes its user
     #[arg(long)]
@@ -80,7 +80,7 @@ pub struct Descriptors {
         value_name = "FD",
         allow_negative_numbers = true
     )]
-    pub tun_fd: Vec<RawFd>,
+    tun_fd: Vec<RawFd>,
 
     /// Use this control socket, listening or connected; -1 for none
     #[arg(
@@ -89,34 +89,63 @@ pub struct Descriptors {
         value_name = "FD",
         allow_negative_numbers = true
     )]
-    pub uapi_fd: Option<RawFd>,
+    uapi_fd: Option<RawFd>,
 
     /// The line to `up`, which configures this daemon and waits to hear that it listens
     #[arg(long, hide = true)]
-    pub ready_fd: Option<RawFd>,
+    ready_fd: Option<RawFd>,
+
+    /// The line to `up`, which hears of this daemon's signals and tells it when to stop
+    #[arg(long, hide = true)]
+    manager_fd: Option<RawFd>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Cipher {
+enum Cipher {
     /// The fastest that this CPU runs
     Auto,
     /// Without vector instructions
     Portable,
 }
 
-impl Options {
-    pub fn metrics(&self) -> Option<SocketAddr> {
-        self.metrics.flatten()
+impl From<&Descriptors> for daemon::Descriptors {
+    fn from(given: &Descriptors) -> Self {
+        Self {
+            tun: given.tun_fd.clone(),
+            uapi: given.uapi_fd,
+            ready: given.ready_fd,
+            manager: given.manager_fd,
+        }
     }
+}
 
-    pub fn workers(&self) -> usize {
+impl Options {
+    pub fn settings(&self) -> daemon::Settings {
+        let level = self.log_level();
+        // As in wireguard-go, asking for a level keeps the output.
+        let wants_stderr = self.log.is_none() && level.is_some_and(|it| it != LevelFilter::Off);
         let workers = self.threads.map_or_else(default_workers, usize::from);
-        workers.min(MAX_WORKERS)
+        daemon::Settings {
+            foreground: self.foreground,
+            log: platform::log::Settings {
+                level,
+                file: self.log.clone(),
+                leaves_stderr: !self.foreground && !wants_stderr,
+            },
+            workers: workers.min(MAX_WORKERS),
+            multi_queue: !self.disable_multi_queue,
+            tun_offload: self.tun_offload,
+            tun_merge: self.tun_merge,
+            udp_offload: self.udp_offload,
+            connected_udp: !self.disable_connected_udp,
+            portable_cipher: self.cipher == Cipher::Portable,
+            metrics: self.metrics.flatten(),
+        }
     }
 
     /// The level that was asked for, if any. Like wireguard-go, it passes over a
     /// LOG_LEVEL that it does not know: other programs use that variable too.
-    pub fn log_level(&self) -> Option<LevelFilter> {
+    fn log_level(&self) -> Option<LevelFilter> {
         let shared = || parse_level(&std::env::var("LOG_LEVEL").ok()?).ok();
         self.verbosity.or_else(shared)
     }
@@ -138,10 +167,23 @@ fn parse_level(text: &str) -> Result<LevelFilter, &'static str> {
     }
 }
 
+/// A bare port means loopback, so that publishing takes a decision.
+fn parse_metrics_address(text: &str) -> Result<MetricsAddress, &'static str> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
+    let local = port.map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    let address = local.or_else(|_| text.parse());
+    address
+        .map(Some)
+        .map_err(|_| "expected PORT, ADDRESS:PORT or [ADDRESS]:PORT")
+}
+
 /// Checks a name as the kernel would, so that the error can say what is wrong.
 pub fn parse_interface_name(name: &str) -> Result<String, &'static str> {
     let is_odd = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '/' | ':');
-    if name.is_empty() || name.len() >= libc::IFNAMSIZ {
+    if name.is_empty() || name.len() > 15 {
         Err("an interface name has 1 to 15 bytes")
     } else if name.contains(is_odd) || matches!(name, "." | "..") {
         Err("an interface name has no space, '/' or ':', and is not '.' or '..'")

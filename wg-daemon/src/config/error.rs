@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::error::permission_cure;
+use crate::platform::permission_cure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

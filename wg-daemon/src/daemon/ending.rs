@@ -1,27 +1,20 @@
 //! How any thread tells the main thread that the daemon is to end.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-use crate::platform::poll::Waker;
 use crate::platform::tun;
 
-/// Readable once a thread has asked. The first outcome counts.
+/// The first outcome counts.
+#[derive(Default)]
 pub struct Ending {
     outcome: Mutex<Option<io::Result<()>>>,
-    waker: Waker,
+    requested: Notify,
 }
 
 impl Ending {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self {
-            outcome: Mutex::default(),
-            waker: Waker::new()?,
-        })
-    }
-
     /// Deleting the link is the usual way to stop the daemon, so that is no failure.
     pub fn request(&self, outcome: io::Result<()>) {
         let outcome = outcome.or_else(|error| match tun::is_deleted(&error) {
@@ -29,11 +22,12 @@ impl Ending {
             false => Err(error),
         });
         self.outcome.lock().get_or_insert(outcome);
-        self.waker.wake();
+        self.requested.notify_one();
     }
 
-    pub fn take(&self) -> Option<io::Result<()>> {
-        self.outcome.lock().take()
+    pub async fn wait(&self) -> io::Result<()> {
+        self.requested.notified().await;
+        self.outcome.lock().take().unwrap_or(Ok(()))
     }
 
     /// Starts a thread whose end is the daemon's.
@@ -44,11 +38,5 @@ impl Ending {
     ) -> io::Result<()> {
         let thread = std::thread::Builder::new().name(name);
         thread.spawn(move || self.request(work())).map(drop)
-    }
-}
-
-impl AsFd for Ending {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.waker.as_fd()
     }
 }

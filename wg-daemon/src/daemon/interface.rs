@@ -1,27 +1,38 @@
-//! Keeps device, sockets and link in step. Every change goes through one lock.
+//! Keeps the device, its sockets and its link in step.
+//!
+//! Only the main thread changes them, and no change is awaited half way. A task therefore
+//! sees the state before a change or after it, and may be cancelled at any time.
 
+use std::collections::HashSet;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Once;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
+use wg_engine::DropReason;
 
-use super::Ending;
-use super::link::Link;
-use crate::daemon::datapath::{Datapath, Sender};
-use crate::platform::tun;
+use super::datapath::{Datapath, Sender};
+use super::ending::Ending;
+use crate::platform::link::{Link, LinkState};
 use crate::platform::udp::{Family, Sockets};
-use crate::uapi::Settings;
+use crate::platform::{clock, errno, tun};
+use crate::uapi::{PeerReport, Report, Settings, Stranger};
 
 pub struct Interface {
     pub datapath: &'static Datapath,
-    pub(super) ending: Ending,
+    pub ending: Ending,
+    /// Has seen no change.
+    pub endpoint_changes: watch::Receiver<()>,
     udp_offloads: bool,
+    /// Held from reading the link until acting on it, so that news applies in order.
+    link: tokio::sync::Mutex<Link>,
+    /// The link may change unannounced, or we could not follow its last change.
+    needs_polling: watch::Sender<bool>,
     state: Mutex<State>,
 }
 
 struct State {
-    link: Link,
     sender: Sender<'static>,
     /// The port that is bound, or will be when the link comes up; zero for any.
     port: u16,
@@ -32,55 +43,84 @@ struct State {
     bind_failed: bool,
     /// The link counts as down until the first settings come.
     awaits_settings: bool,
-    /// Nothing may be opened any more.
-    closed: bool,
 }
 
 impl Interface {
-    pub(super) fn new(
-        datapath: &'static Datapath,
-        link: Link,
-        udp_offloads: bool,
-    ) -> io::Result<Self> {
-        Ok(Self {
+    pub fn new(datapath: &'static Datapath, link: Link, udp_offloads: bool) -> Self {
+        Self {
             datapath,
-            ending: Ending::new()?,
+            ending: Ending::default(),
+            endpoint_changes: datapath.endpoint_changes(),
             udp_offloads,
+            link: link.into(),
+            needs_polling: watch::Sender::new(false),
             state: Mutex::new(State {
-                link,
                 sender: Sender::new(datapath, 0),
                 port: 0,
                 mark: 0,
                 changes: 0,
                 bind_failed: false,
                 awaits_settings: false,
-                closed: false,
             }),
-        })
+        }
     }
 
     /// On a link that is already routed, packets then wait for their peers instead
     /// of being refused for want of any.
-    pub(super) fn await_settings(&self) {
+    pub fn await_settings(&self) {
         self.state.lock().awaits_settings = true;
     }
 
-    pub fn port_and_mark(&self) -> (u16, u32) {
-        let state = self.state.lock();
-        (state.port, state.mark)
+    /// Returns whether they were awaited.
+    pub fn stop_awaiting_settings(&self) -> bool {
+        std::mem::take(&mut self.state.lock().awaits_settings)
     }
 
-    pub fn changes(&self) -> u64 {
-        self.state.lock().changes
+    /// All but the peers.
+    pub fn report(&self) -> Report {
+        let (datapath, device) = (self.datapath, &self.datapath.device);
+        let sockets = datapath.sockets();
+        let offloads = [
+            ("tun_offload", datapath.tun.has_offloads()),
+            ("tun_merge", datapath.is_merging()),
+            ("udp_gso", sockets.as_ref().is_some_and(|all| all.gso)),
+            ("udp_gro", sockets.as_ref().is_some_and(|all| all.gro)),
+        ];
+        let drops = |&reason: &DropReason| (reason.name().into(), device.drops(reason));
+        let strangers = device.strangers().into_iter().map(|seen| Stranger {
+            key: seen.key,
+            from: seen.from,
+            attempts: seen.attempts,
+            seconds_ago: (clock::instant() - seen.last_seen).as_secs(),
+        });
+        let state = self.state.lock();
+        Report {
+            version: env!("CARGO_PKG_VERSION").into(),
+            private_key: device.private_key().map(Box::new),
+            public_key: device.public_key(),
+            listen_port: state.port,
+            fwmark: state.mark,
+            link_up: device.is_up(),
+            cipher: wg_engine::cipher_name().into(),
+            workers: datapath.workers() as u32,
+            offloads: offloads.map(|(name, is_on)| (name.into(), is_on)).into(),
+            changes: state.changes,
+            handshakes: device.handshakes(),
+            live_indices: device.live_indices(),
+            drops: DropReason::ALL.iter().map(drops).collect(),
+            strangers: strangers.collect(),
+            peers: Vec::new(),
+        }
+    }
+
+    pub fn peers(&self) -> impl Iterator<Item = PeerReport> {
+        self.datapath.device.peer_reports(clock::instant())
     }
 
     /// Applies all of `settings`, or fails and changes nothing.
     pub fn apply(&self, settings: Settings) -> io::Result<()> {
         let mut state = self.state.lock();
         let device = &self.datapath.device;
-        if state.closed {
-            return Err(io::Error::from_raw_os_error(libc::ENODEV));
-        }
         let (old_port, old_mark) = (state.port, state.mark);
         let was_bound = self.datapath.sockets().is_some();
         let mark = settings.fwmark.unwrap_or(old_mark);
@@ -98,15 +138,11 @@ impl Interface {
                 self.datapath.replace_sockets(None);
                 (state.port, state.mark) = (old_port, old_mark);
             }
-            return Err(io::Error::from_raw_os_error(libc::E2BIG));
+            return Err(io::Error::from_raw_os_error(errno::E2BIG));
         }
         state.changes += 1;
         if device.peer_count() == 0 {
             self.datapath.disconnect();
-        }
-        if std::mem::take(&mut state.awaits_settings) {
-            drop(state);
-            self.follow_link();
         }
         Ok(())
     }
@@ -141,33 +177,41 @@ impl Interface {
         Ok(())
     }
 
-    /// Reads the link's state and acts on it. Returns false if a further change
-    /// might come unannounced, so that it is worth calling again soon.
-    pub fn follow_link(&self) -> bool {
-        let mut state = self.state.lock();
-        if state.closed {
-            return true;
-        }
-        let link = match state.link.state(&self.datapath.tun) {
-            Ok(link) => link,
+    /// Reads the link's state and acts on it.
+    pub async fn follow_link(&self) {
+        let link = self.link.lock().await;
+        let is_settled = match link.state(&self.datapath.tun).await {
+            Ok(link) => self.match_link(&link) && !link.is_in_other_namespace,
+            Err(error) if tun::is_deleted(&error) => {
+                self.ending.request(Ok(()));
+                false
+            }
             Err(error) => {
-                if tun::is_deleted(&error) {
-                    self.ending.request(Ok(()));
-                } else {
-                    log::warn!("cannot read the link's state: {error}");
-                }
-                return false;
+                log::warn!("cannot read the link's state: {error}");
+                false
             }
         };
+        self.needs_polling.send_replace(!is_settled);
+    }
+
+    /// Returns once it is worth following the link without having heard of a change.
+    pub async fn needs_polling(&self) {
+        // The sender is ours, so it cannot be gone.
+        let _ = self.needs_polling.subscribe().wait_for(|it| *it).await;
+    }
+
+    /// Returns whether that could be done.
+    fn match_link(&self, link: &LinkState) -> bool {
+        let (mut state, device) = (self.state.lock(), &self.datapath.device);
         if state.awaits_settings {
-            return !link.abroad;
+            return true;
         }
-        self.datapath.device.set_mtu(link.mtu);
-        if link.up != self.datapath.device.is_up() {
-            log::debug!("the link is {}", if link.up { "up" } else { "down" });
-            self.set_up(&mut state, link.up);
+        device.set_mtu(link.mtu);
+        if link.is_up != device.is_up() {
+            log::debug!("the link is {}", if link.is_up { "up" } else { "down" });
+            self.set_up(&mut state, link.is_up);
         }
-        !link.abroad && link.up == self.datapath.device.is_up()
+        link.is_up == device.is_up()
     }
 
     fn set_up(&self, state: &mut State, up: bool) {
@@ -192,28 +236,43 @@ impl Interface {
 
     /// After a change of routes, lets go of each local address whose datagrams
     /// would no longer leave by the interface that the peer's came in on.
-    pub(super) fn follow_routes(&self) {
-        let way_out = |local, remote: SocketAddr| {
-            let mut state = self.state.lock();
-            let mark = state.mark;
-            state.link.outgoing_interface(local, remote.ip(), mark)
+    pub async fn follow_routes(&self) {
+        let netlink = self.link.lock().await.netlink.clone();
+        let mark = self.state.lock().mark;
+        let way_out = async |local: IpAddr, remote: SocketAddr| {
+            let next_hop = netlink.route_to(remote.ip(), Some(local), mark).await;
+            next_hop.map(|next_hop| next_hop.link)
         };
+        // The engine cannot wait for the kernel, so the first pass only takes notes.
         let device = &self.datapath.device;
+        let mut paths = Vec::new();
         device.forget_local_addresses(|local, remote| {
-            way_out(local.ip, remote) != Some(local.interface)
+            paths.push((local, remote));
+            false
         });
+        let mut stale = HashSet::new();
+        for (local, remote) in paths {
+            if way_out(local.ip, remote).await != Some(local.interface) {
+                stale.insert((local.ip, local.interface, remote));
+            }
+        }
+        if !stale.is_empty() {
+            device.forget_local_addresses(|local, remote| {
+                stale.contains(&(local.ip, local.interface, remote))
+            });
+        }
         // A socket that outlived its address would keep the host from forwarding
         // the peer's datagrams to whoever has the address now.
         let path = self.datapath.sockets().and_then(|all| all.connected_path());
-        if path.is_some_and(|(local, remote)| way_out(local, remote).is_none()) {
+        if let Some((local, remote)) = path
+            && way_out(local, remote).await.is_none()
+        {
             self.datapath.disconnect();
         }
     }
 
-    /// Wipes the keys and frees the port.
-    pub(super) fn close(&self) {
-        let mut state = self.state.lock();
-        state.closed = true;
-        self.set_up(&mut state, false);
+    /// Wipes the keys and frees the port. No task may run afterwards.
+    pub fn close(&self) {
+        self.set_up(&mut self.state.lock(), false);
     }
 }

@@ -1,207 +1,200 @@
-//! Starts the daemon: link, control socket, threads.
+//! The packet process: it serves one interface from inside a sandbox.
+//!
+//! Packets move on the plain threads of [`datapath`]. All else runs as tasks on the main
+//! thread. Start-up keeps this order: fork, open everything, enter the sandbox, and only
+//! then start a thread or read a packet or request.
 
+mod clients;
+mod control;
 pub mod datapath;
 mod ending;
+mod error;
+mod inherited;
 mod interface;
-mod link;
-pub mod metrics;
+mod metrics;
+mod settings;
+mod stop;
 mod supervisor;
 
-use std::fs::File;
 use std::io;
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net;
 
-use log::LevelFilter;
-use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::setsid;
+use tokio::net::UnixStream;
+use tokio::task::LocalSet;
+use wg_engine::limits::DEFAULT_MTU;
 
-use crate::cli::logging;
-use crate::cli::options::{Cipher, Descriptors, Options};
-use crate::error::Error;
+use crate::platform::file_watch::FileWatch;
+use crate::platform::link::Link;
+use crate::platform::netlink::Changes;
 use crate::platform::process::{self, Parent};
 use crate::platform::tun::Tun;
-use crate::uapi::{self as control, ControlSocket};
+use crate::platform::{self, sandbox, socket};
+use crate::uapi::{self, ControlSocket};
 use datapath::Datapath;
-use ending::Ending;
-use supervisor::Supervisor;
+use inherited::Inherited;
+use interface::Interface;
+use stop::StopRequests;
+use supervisor::{Control, Supervisor};
 
-pub use interface::Interface;
+pub use datapath::MAX_WORKERS;
+pub use error::Error;
+pub use settings::{Descriptors, Settings};
 
-const TUN_FD: (&str, &str) = ("WG_TUN_FD", "TUN device");
-const UAPI_FD: (&str, &str) = ("WG_UAPI_FD", "Unix stream socket");
-const READY_FD: (&str, &str) = ("--ready-fd", "pipe");
-
-/// Serves the interface until its link or socket is deleted, or a signal comes.
-pub fn run(name: &str, options: &Options, descriptors: &Descriptors) -> Result<(), Error> {
-    let mut taken = Vec::new();
-    let mut queues = Vec::new();
-    for &fd in &descriptors.tun_fd {
-        queues.extend(inherit(Some(fd), TUN_FD, &mut taken)?.map(File::from));
-    }
-    let uapi_fd = inherit(descriptors.uapi_fd, UAPI_FD, &mut taken)?;
-    let ready_fd = inherit(descriptors.ready_fd, READY_FD, &mut taken)?;
-    let is_managed = ready_fd.is_some();
-    logging::start(name, options)?;
+/// Serves the interface until its link or socket is deleted, or it is told to stop.
+pub fn run(name: &str, settings: &Settings, descriptors: &Descriptors) -> Result<(), Error> {
+    let mut inherited = Inherited::take(descriptors)?;
+    platform::log::start(name, &settings.log)?;
     end_on_panic();
-    if options.cipher == Cipher::Portable {
-        wg_glue::force_portable();
+    if settings.portable_cipher {
+        wg_engine::force_portable();
     }
-    let parent = match ready_fd {
-        Some(line) => Some(Parent::new(line)),
-        None if options.foreground => None,
-        None => Some(process::fork_and_wait().and_then(|parent| Ok(setsid().map(|_| parent)?))),
+    let is_managed = inherited.ready.is_some();
+    let parent = match inherited.ready.take() {
+        Some(pipe) => Some(Parent::new(pipe)),
+        None if settings.foreground => None,
+        None => Some(process::fork_and_wait().and_then(|parent| {
+            process::new_session()?;
+            Ok(parent)
+        })),
     };
-    let parent = parent
-        .transpose()
-        .map_err(Error::system("start in the background"))?;
+    let parent = parent.transpose();
+    let parent = parent.map_err(cannot("start in the background"))?;
 
-    let signals = supervisor::catch_signals().map_err(Error::system("catch signals"))?;
-    if queues.is_empty() && uapi_fd.is_none() {
-        // Before the link, or we might join a running daemon's as further queues.
-        control::ensure_unclaimed(name)?;
-    }
-    let metrics = options.metrics().map(listen_for_metrics).transpose()?;
-    let tun = if queues.is_empty() {
-        create_tun(name, options)?
-    } else {
-        let tun = Tun::adopt(queues, options.tun_offload);
-        tun.map_err(|error| Error::Descriptor(TUN_FD.0, error, TUN_FD.1))?
-    };
-    let interface = open_interface(tun, options)?;
-    if is_managed {
-        interface.await_settings();
-    }
-    let name = interface.datapath.tun.name();
-    let name = name.map_err(Error::system("read the link's name"))?;
-    let (socket, connection) = open_control(&name, uapi_fd)?;
-    let supervisor = Supervisor::new(interface, socket, signals);
-    let supervisor = supervisor.map_err(Error::system("watch the link"))?;
-    crate::platform::sandbox::enter();
-    start_threads(
-        interface,
-        connection,
-        metrics.map(|listener| (listener, name.clone())),
-    )
-    .map_err(Error::system("start a thread"))?;
+    let runtime = platform::runtime().map_err(cannot("start the runtime"))?;
+    let outcome = LocalSet::new().block_on(&runtime, async {
+        let supervisor = open(name, settings, inherited).await?;
+        let interface = supervisor.interface;
+        if is_managed {
+            interface.await_settings();
+        }
+        enter_sandbox(&supervisor.control);
+        start_threads(interface).map_err(cannot("start a thread"))?;
 
-    let (workers, cipher) = (interface.datapath.workers(), wg_glue::cipher_name());
-    log::info!("serving {name} with {workers} worker(s) and {cipher}");
-    parent.map_or(Ok(()), |parent| detach(parent, options))?;
-    supervisor.run()
+        let (workers, cipher) = (interface.datapath.workers(), wg_engine::cipher_name());
+        let name = &supervisor.name;
+        log::info!("serving {name} with {workers} worker(s) and {cipher}");
+        parent.map_or(Ok(()), |parent| detach(parent, settings))?;
+        supervisor.run().await.map_err(cannot("go on"))
+    });
+    // A check of health may still be waiting for a thread that has ended.
+    runtime.shutdown_background();
+    log::logger().flush();
+    outcome
 }
 
 /// Ends start-up for a process that somebody waits for.
-pub fn detach(parent: Parent, options: &Options) -> Result<(), Error> {
-    // As in wireguard-go, asking for a level keeps the output.
-    let is_asked_for = options.log_level().is_some_and(|l| l != LevelFilter::Off);
-    let keep_stderr = options.foreground || options.log.is_none() && is_asked_for;
-    let switched = if keep_stderr {
-        Ok(())
-    } else {
-        logging::switch_to_syslog()
-    };
-    let released = switched.and_then(|()| parent.release(keep_stderr));
-    released.map_err(Error::system("start in the background"))
+pub fn detach(parent: Parent, settings: &Settings) -> Result<(), Error> {
+    platform::log::switch_to_syslog();
+    let released = parent.release(!settings.log.leaves_stderr);
+    released.map_err(cannot("start in the background"))
 }
 
-fn listen_for_metrics(address: SocketAddr) -> Result<TcpListener, Error> {
-    crate::daemon::metrics::listen(address)
-        .map_err(Error::step(format!("serve metrics on {address}")))
+pub async fn create_tun(name: &str, settings: &Settings) -> Result<Tun, Error> {
+    let queues = match settings.multi_queue {
+        true => settings.workers,
+        false => 1,
+    };
+    let tun = Tun::create(name, queues, settings.tun_offload, DEFAULT_MTU as u16);
+    let tun = tun.map_err(|error| Error::Tun(name.into(), error))?;
+    open_link()?.set_defaults(&tun).await;
+    Ok(tun)
 }
 
-fn inherit(
-    fd: Option<RawFd>,
-    (variable, kind): (&'static str, &'static str),
-    taken: &mut Vec<RawFd>,
-) -> Result<Option<OwnedFd>, Error> {
-    let take = |fd| {
-        if taken.contains(&fd) {
-            return Err(io::Error::other("it is given twice"));
-        }
-        taken.push(fd);
-        process::inherit(fd)
-    };
-    let owned = fd.filter(|fd| *fd >= 0).map(take).transpose();
-    owned.map_err(|error| Error::Descriptor(variable, error, kind))
+/// For `map_err`: `doing` completes the sentence "cannot ...".
+fn cannot(doing: &'static str) -> impl Fn(io::Error) -> Error {
+    move |error| platform::Error::new(doing, error).into()
 }
 
 /// A daemon with a dead thread would look alive and carry nothing.
 fn end_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
-        logging::fatal(&format_args!("internal error: {panic}"));
+        platform::log::fatal(&format_args!("internal error: {panic}"));
         std::process::abort();
     }));
 }
 
-pub fn create_tun(name: &str, options: &Options) -> Result<Tun, Error> {
-    let queues = if options.disable_multi_queue {
-        1
-    } else {
-        options.workers()
-    };
-    let tun = Tun::create(name, queues, options.tun_offload);
-    let tun = tun.map_err(|error| Error::Tun(name.into(), error))?;
-    open_link()?.set_defaults(&tun);
-    Ok(tun)
-}
-
-fn open_link() -> Result<link::Link, Error> {
-    link::Link::open().map_err(Error::system("open a netlink socket"))
-}
-
-fn open_interface(tun: Tun, options: &Options) -> Result<&'static Interface, Error> {
-    // Both last as long as the process, whose threads all share them.
-    let may_connect = !options.disable_connected_udp;
-    let datapath = Datapath::new(tun, options.workers(), options.tun_merge, may_connect);
-    let datapath = Box::leak(Box::new(datapath.map_err(Error::system("set up workers"))?));
-    let interface = Interface::new(datapath, open_link()?, options.udp_offload);
-    Ok(Box::leak(Box::new(
-        interface.map_err(Error::system("set up the interface"))?,
-    )))
-}
-
-/// A socket to listen on or, as boringtun can be given, one open connection.
-fn open_control(
-    name: &str,
-    fd: Option<OwnedFd>,
-) -> Result<(Option<ControlSocket>, Option<UnixStream>), Error> {
-    let Some(fd) = fd else {
-        return Ok((Some(ControlSocket::bind(name)?), None));
-    };
-    let unusable = |error| Error::Descriptor(UAPI_FD.0, error, UAPI_FD.1);
-    if getsockopt(&fd, sockopt::AcceptConn).map_err(|errno| unusable(errno.into()))? {
-        return Ok((Some(ControlSocket::adopt(fd.into(), name)?), None));
+async fn open(name: &str, settings: &Settings, given: Inherited) -> Result<Supervisor, Error> {
+    let manager = given.manager.map(adopt_stream).transpose();
+    let manager = manager.map_err(|error| inherited::MANAGER.unusable(error))?;
+    let stop = StopRequests::new(manager).map_err(cannot("catch signals"))?;
+    if given.queues.is_empty() && given.uapi.is_none() {
+        // Before the link, or we might join a running daemon's as further queues.
+        uapi::ensure_unclaimed(name)?;
     }
-    let stream = UnixStream::from(fd);
-    stream.set_nonblocking(false).map_err(unusable)?;
-    Ok((None, Some(stream)))
+    let metrics = settings.metrics.map(|address| {
+        let doing = format!("serve metrics on {address}");
+        socket::listen_tcp(address).map_err(platform::Error::doing(doing))
+    });
+    let metrics = metrics.transpose()?;
+    let tun = if given.queues.is_empty() {
+        create_tun(name, settings).await?
+    } else {
+        let tun = Tun::adopt(given.queues, settings.tun_offload);
+        tun.map_err(|error| inherited::TUN.unusable(error))?
+    };
+    let name = tun.name().map_err(cannot("read the link's name"))?;
+    Ok(Supervisor {
+        interface: open_interface(tun, settings)?,
+        link_changes: Changes::of_links().map_err(cannot("watch the link"))?,
+        route_changes: Changes::of_routes().map_err(cannot("watch the link"))?,
+        control: open_control(&name, given.uapi)?,
+        descriptors: process::descriptor_limit(),
+        name,
+        stop,
+        metrics,
+    })
 }
 
-fn start_threads(
-    interface: &'static Interface,
-    connection: Option<UnixStream>,
-    metrics: Option<(TcpListener, String)>,
-) -> io::Result<()> {
-    let datapath = interface.datapath;
-    let ending = &interface.ending;
+fn open_link() -> Result<Link, Error> {
+    Link::open().map_err(cannot("open a netlink socket"))
+}
+
+fn open_interface(tun: Tun, settings: &Settings) -> Result<&'static Interface, Error> {
+    let (workers, merging) = (settings.workers, settings.tun_merge);
+    let datapath = Datapath::new(tun, workers, merging, settings.connected_udp);
+    // Both last as long as the process, whose threads all share them.
+    let datapath = Box::leak(Box::new(datapath.map_err(cannot("set up workers"))?));
+    let interface = Interface::new(datapath, open_link()?, settings.udp_offload);
+    Ok(Box::leak(Box::new(interface)))
+}
+
+fn open_control(name: &str, fd: Option<OwnedFd>) -> Result<Control, Error> {
+    let unusable = |error| inherited::UAPI.unusable(error);
+    let socket = match fd {
+        None => ControlSocket::bind(name)?,
+        Some(fd) if socket::is_listening(fd.as_fd()).map_err(unusable)? => {
+            ControlSocket::adopt(fd.into(), name)?
+        }
+        Some(fd) => return Ok(Control::Connection(adopt_stream(fd).map_err(unusable)?)),
+    };
+    let watch = FileWatch::new(socket.path());
+    Ok(Control::Socket(socket, watch))
+}
+
+fn adopt_stream(fd: OwnedFd) -> io::Result<UnixStream> {
+    let stream = net::UnixStream::from(fd);
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+fn enter_sandbox(control: &Control) {
+    sandbox::enter(sandbox::Exceptions {
+        control: match control {
+            Control::Socket(socket, _) => socket.path().parent(),
+            Control::Connection(_) => None,
+        },
+        syslog: platform::log::syslog_directory().as_deref(),
+    });
+}
+
+fn start_threads(interface: &'static Interface) -> io::Result<()> {
+    platform::log::start_writer()?;
+    let (datapath, ending) = (interface.datapath, &interface.ending);
     for number in 0..datapath.workers() {
         ending.spawn(format!("worker-{number}"), move || {
             datapath::run_worker(datapath, number)
         })?;
     }
-    ending.spawn("handshakes".into(), || datapath::run_service(datapath))?;
-    if let Some((listener, name)) = metrics {
-        ending.spawn("metrics".into(), move || {
-            crate::daemon::metrics::serve(&listener, &name, interface)
-        })?;
-    }
-    if let Some(connection) = connection {
-        ending.spawn("control".into(), move || {
-            control::serve(&connection, interface);
-            Ok(())
-        })?;
-    }
-    Ok(())
+    ending.spawn("handshakes".into(), || datapath::run_service(datapath))
 }

@@ -1,15 +1,18 @@
 //! Control requests.
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
-use crate::uapi::lines::Lines;
-use crate::uapi::request::{self, Refusal, Request};
+use tokio::io::{AsyncRead, ReadBuf};
+
+use crate::uapi::request::{Refusal, Request, read_all};
 use wg_engine::simulation::node::Node;
 
 /// Reads `input` as one connection's requests and applies them to a device.
 pub fn control(input: &[u8]) {
-    let (whole, trickled) = (requests(input), requests(Trickle(input)));
+    let (whole, trickled) = (read_all(input), read_all(Trickle(input)));
     assert!(
         refusals(&whole).eq(refusals(&trickled)),
         "the outcome depends on how the bytes arrive"
@@ -36,17 +39,6 @@ pub fn control(input: &[u8]) {
     }
 }
 
-fn requests(source: impl Read) -> Vec<Result<Request, Refusal>> {
-    let mut lines = Lines::new(source);
-    let mut requests = Vec::new();
-    while let Some(request) = request::read(&mut lines) {
-        if matches!(requests.push_mut(request), Err(refusal) if refusal.closes) {
-            break;
-        }
-    }
-    requests
-}
-
 fn refusals(requests: &[Result<Request, Refusal>]) -> impl Iterator<Item = Option<&Refusal>> {
     requests.iter().map(|request| request.as_ref().err())
 }
@@ -54,8 +46,14 @@ fn refusals(requests: &[Result<Request, Refusal>]) -> impl Iterator<Item = Optio
 /// Gives its bytes a few at a time.
 struct Trickle<'a>(&'a [u8]);
 
-impl Read for Trickle<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        (&mut self.0).take(7).read(buffer)
+impl AsyncRead for Trickle<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let len = self.0.len().min(buffer.remaining()).min(7);
+        buffer.put_slice(self.0.split_off(..len).unwrap_or_default());
+        Poll::Ready(Ok(()))
     }
 }

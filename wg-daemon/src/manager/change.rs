@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 
+use super::blocking::{Client, Report, Request};
 use super::endpoints::Endpoints;
 use super::peers::{self, Tally};
 use super::record::Record;
@@ -11,7 +12,6 @@ use super::warn_of;
 use crate::config::Config;
 use crate::error::Error;
 use crate::manager::host::{self, Host, Step};
-use crate::uapi::client::{Client, Report, Request};
 
 pub struct Applied {
     pub tally: Tally,

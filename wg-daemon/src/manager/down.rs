@@ -7,6 +7,7 @@ use std::{fs, io};
 
 use nix::sys::signal::{Signal, kill};
 
+use super::blocking::{Client, Report};
 use super::endpoints::Known;
 use super::lock::Lock;
 use super::record::Record;
@@ -15,7 +16,6 @@ use crate::config::{self, Config, Endpoint, PeerConfig as Peer};
 use crate::error::Error;
 use crate::manager::host::Host;
 use crate::platform::clock;
-use crate::uapi::client::{Client, Report};
 use crate::uapi::{ensure_unclaimed, socket_path};
 
 /// How long the daemon may take to notice that its link is gone.
@@ -90,7 +90,7 @@ fn remove(target: &Target, record: &Record) -> Result<(), Error> {
             let _ = client.pid().map(|pid| kill(pid, Signal::SIGKILL));
             client.ends_within(EXIT_PATIENCE);
             // Its listener may close after our connection, and would look alive.
-            warn_of(ensure_unclaimed(name));
+            warn_of(ensure_unclaimed(name).map_err(Into::into));
         }
     }
     let mut steps = record.steps.clone();
@@ -150,7 +150,7 @@ pub fn as_running(config: &Config, live: Report, host: &mut Host) -> Result<Conf
     let mtu = config.mtu.map(|_| host.routing.mtu(host.index));
     let filed: HashMap<_, _> = config.peers.iter().map(|p| (p.key, &p.endpoint)).collect();
     let peers = live.peers.into_iter().map(|peer| Peer {
-        endpoint: match filed.get(&peer.key) {
+        endpoint: match filed.get(&peer.public_key) {
             // The name will outlast the address that it has today.
             Some(Some(name @ Endpoint::Name(..))) => Some(name.clone()),
             _ => peer
@@ -158,8 +158,8 @@ pub fn as_running(config: &Config, live: Report, host: &mut Host) -> Result<Conf
                 .filter(|e| e.port() != 0)
                 .map(Endpoint::Address),
         },
-        key: peer.key,
-        name: peer.name,
+        key: peer.public_key,
+        name: peer.name.into(),
         preshared_key: peer.preshared_key,
         keepalive_seconds: peer.keepalive_seconds,
         allowed_ips: peer.allowed_ips,

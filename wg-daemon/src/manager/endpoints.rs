@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use wg_glue::PublicKey;
 
+use super::blocking::Report;
 use super::bypass::Bypass;
 use super::record::{Record, runtime_path};
 use super::resolver::{Name, Resolver};
 use crate::config::{Config, Endpoint, PeerConfig as Peer, show_key};
 use crate::platform::clock;
-use crate::uapi::client::Report;
 use wg_engine::limits::REJECT_AFTER_TIME;
 
 /// A name that takes longer is left to the manager.
@@ -46,9 +46,9 @@ impl Known {
         let sightings = report.peers.iter().filter_map(|peer| {
             let sighting = Sighting {
                 endpoint: peer.endpoint?,
-                last_handshake: peer.last_handshake,
+                last_handshake: peer.last_handshake.unwrap_or_default().as_secs(),
             };
-            Some((show_key(peer.key.as_bytes()), sighting))
+            Some((show_key(peer.public_key.as_bytes()), sighting))
         });
         Self(sightings.collect())
     }

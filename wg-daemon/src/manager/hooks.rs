@@ -1,10 +1,10 @@
 //! Which hooks run when, beyond a plain start and stop.
 
+use super::blocking::Client;
 use super::record::Record;
 use super::warn_of;
 use crate::error::Error;
 use crate::manager::host::run_hook;
-use crate::uapi::client::Client;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {

@@ -6,6 +6,7 @@
 //! keeps no key. `down` and `reload` work in their own process, from the
 //! [`Record`] and under the interface's lock.
 
+mod blocking;
 mod bypass;
 mod change;
 mod down;

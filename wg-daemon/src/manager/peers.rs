@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use super::blocking::{PeerReport, Report, Request};
 use super::endpoints::Endpoints;
 use super::record::Record;
 use crate::config::Config;
-use crate::uapi::client::{PeerReport, Report, Request};
 
 #[derive(Default)]
 pub struct Tally {
@@ -23,7 +23,11 @@ pub fn write_difference(
     record: &Record,
 ) -> Tally {
     let mut tally = Tally::default();
-    let mut unlisted: HashMap<_, _> = live.peers.iter().map(|peer| (peer.key, peer)).collect();
+    let mut unlisted: HashMap<_, _> = live
+        .peers
+        .iter()
+        .map(|peer| (peer.public_key, peer))
+        .collect();
     for peer in &config.peers {
         let (found, blank) = (unlisted.remove(&peer.key), PeerReport::new(peer.key));
         let live = found.unwrap_or(&blank);
@@ -36,7 +40,7 @@ pub fn write_difference(
         let new_nets =
             HashSet::<_>::from_iter(&peer.allowed_ips) != HashSet::from_iter(&live.allowed_ips);
         let new_details =
-            (&peer.name, peer.keepalive_seconds) != (&live.name, live.keepalive_seconds);
+            (&*peer.name, peer.keepalive_seconds) != (&*live.name, live.keepalive_seconds);
         match found {
             None => tally.added += 1,
             Some(_) if new_key || endpoint.is_some() || new_nets || new_details => {

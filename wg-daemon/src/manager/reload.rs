@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
+use super::blocking::Client;
 use super::endpoints::Known;
 use super::lock::Lock;
 use super::record::Record;
@@ -10,7 +11,6 @@ use super::{Target, change, down, warn_of};
 use crate::config::{Config, Table};
 use crate::error::Error;
 use crate::manager::host::{self, Host, Step};
-use crate::uapi::client::Client;
 
 pub fn reload(conf: &Path) -> Result<(), Error> {
     let target = Target::new(conf)?;

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};
 
+use super::blocking::Client;
 use crate::error::Error;
 use crate::platform::process;
-use crate::uapi::client::Client;
 
 const FIRST_PASSED_FD: i32 = 3;
 const STORE_NAME: &str = "tun";

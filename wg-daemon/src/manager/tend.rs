@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::blocking::{Client, PeerReport, Report, Request};
 use super::bypass::Bypass;
 use super::endpoints::Known;
 use super::record::{self, Record};
@@ -16,7 +17,6 @@ use super::resolver::{Name, Resolver};
 use super::warn_of;
 use crate::config::{Endpoint, parse_endpoint, show_key};
 use crate::error::Error;
-use crate::uapi::client::{Client, PeerReport, Report, Request};
 use wg_engine::limits::REKEY_TIMEOUT;
 
 /// A round reads every peer, so with many of them it gets only this share of the time.
@@ -147,7 +147,7 @@ impl Tender<'_> {
         let answers: HashMap<_, _> =
             std::iter::from_fn(|| self.resolver.next_answer(now)).collect();
         for peer in &report.peers {
-            let Some(named) = self.named.get_mut(&show_key(peer.key.as_bytes())) else {
+            let Some(named) = self.named.get_mut(&show_key(peer.public_key.as_bytes())) else {
                 continue;
             };
             let outdated = named.is_outdated.then_some(Duration::ZERO);
@@ -165,7 +165,7 @@ impl Tender<'_> {
                     if let Some(next) = named.next_address(addresses, peer.endpoint) {
                         log::info!("trying {next} for {}", named.name.0);
                         let mut request = Request::default();
-                        request.peer(&peer.key).line("update_only", true);
+                        request.peer(&peer.public_key).line("update_only", true);
                         request.line("endpoint", next).line("handshake", true);
                         client
                             .set(&request)
@@ -191,8 +191,8 @@ impl Tender<'_> {
 /// How long ago the peer last could not be reached, unless it has answered since.
 fn last_failure(peer: &PeerReport) -> Option<Duration> {
     let is_silence = |code: &str| matches!(code, "no-response" | "send-failed");
-    let faults = peer.faults.iter().filter(|fault| is_silence(&fault.code));
-    let seconds = faults.map(|fault| fault.seconds_ago).min();
+    let faults = peer.problems.iter().filter(|it| is_silence(it.0.name()));
+    let seconds = faults.map(|it| it.1.as_secs()).min();
     let unresolved = peer.endpoint.is_none().then_some(0);
     unresolved.or(seconds).map(Duration::from_secs)
 }

@@ -11,6 +11,7 @@ use nix::poll::PollTimeout;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
+use super::blocking::{Client, Report, Request};
 use super::down::{self, Unsaved};
 use super::endpoints::Known;
 use super::hooks::{self, Start};
@@ -20,15 +21,14 @@ use super::server::Server;
 use super::systemd::{self, Systemd};
 use super::tend::{self, Notebook};
 use super::{Target, change, warn_of};
-use crate::cli::logging;
-use crate::cli::options::Options;
 use crate::config::Config;
 use crate::daemon;
-use crate::daemon::datapath::{readable, wait};
+use crate::daemon::Settings as Options;
 use crate::error::Error;
+use crate::platform::log as logging;
+use crate::platform::poll::{readable, wait};
 use crate::platform::process::{self, Parent};
 use crate::platform::tun::{self, Tun};
-use crate::uapi::client::{Client, Report, Request};
 
 /// The unit's RestartKillSignal, which is how a restart is told from a stop.
 const HAND_OVER: Signal = Signal::SIGUSR2;
@@ -46,8 +46,8 @@ struct Manager {
 pub fn up(conf: &Path, options: &Options, flags: &[OsString]) -> Result<(), Error> {
     let stored = systemd::stored_queues().map_err(Error::system("take the stored link"))?;
     let target = Target::new(conf)?;
-    if let Err(error) = logging::start(&target.name, options) {
-        return keep_link(&stored, &error).unwrap_or(Err(error));
+    if let Err(error) = logging::start(&target.name, &options.log).map_err(daemon::Error::from) {
+        return keep_link(&stored, &error).unwrap_or(Err(error.into()));
     }
     let parent = (!options.foreground)
         .then(process::fork_and_wait)
@@ -117,7 +117,7 @@ impl Manager {
             return Err(Error::LinkExists(name.clone()));
         }
 
-        let tun = daemon::create_tun(name, options)?;
+        let tun = super::blocking::runtime()?.block_on(daemon::create_tun(name, options))?;
         let mut record = Record {
             manager: Some(std::process::id()),
             namespace: record::own_namespace(),
@@ -187,7 +187,7 @@ impl Manager {
             .iter()
             .filter(|peer| peer.endpoint.is_some())
         {
-            request.peer(&peer.key).line("handshake", true);
+            request.peer(&peer.public_key).line("handshake", true);
         }
         client
             .set(&request)

@@ -1,14 +1,21 @@
-//! The system-call layer: the only part of the daemon that may use `unsafe`.
+//! Every system call that the standard library and tokio do not make for us.
+//!
+//! This is the only part of the daemon that uses libc, nix, rustix or `unsafe`. What it
+//! offers is safe, and knows nothing of the parts above it.
 
 #![allow(unsafe_code)]
 
 pub mod clock;
 pub mod datagram;
 pub mod dns;
+mod error;
+pub mod file_watch;
 pub mod files;
 pub mod firewall;
 pub mod frames;
+pub mod link;
 pub mod lock;
+pub mod log;
 pub mod namespace;
 pub mod netlink;
 pub mod poll;
@@ -17,12 +24,29 @@ pub mod programs;
 pub mod resolvconf;
 pub mod sandbox;
 pub mod signals;
+pub mod socket;
 pub mod sysctl;
 pub mod systemd;
 pub mod tun;
 pub mod udp;
 
 use std::io;
+
+pub use error::{Error, permission_cure};
+
+/// The error numbers that the control protocol and the diagnosis speak of.
+pub mod errno {
+    pub use libc::{
+        E2BIG, EACCES, EAFNOSUPPORT, EAGAIN, EINVAL, EIO, EMFILE, ENFILE, ENOBUFS, ENODEV, EPERM,
+        EPROTO, ETIMEDOUT,
+    };
+}
+
+/// A runtime on the calling thread alone. It does not survive a fork.
+pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().thread_name("blocking").build()
+}
 
 /// The kernel's random source.
 pub struct OsEntropy;

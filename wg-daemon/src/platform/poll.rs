@@ -92,8 +92,3 @@ pub fn wait(fds: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
         Err(errno) => Err(errno.into()),
     }
 }
-
-/// Whether [`wait`] found something to read, an error included.
-pub fn is_ready(fd: &PollFd) -> bool {
-    fd.any() != Some(false)
-}

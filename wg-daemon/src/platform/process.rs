@@ -8,8 +8,10 @@ use std::path::Path;
 use std::process::{Child, Command};
 
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult};
+use rustix::process::{Resource, getrlimit};
 
 /// The child's line to the parent, which waits to hear how start-up went.
 pub struct Parent {
@@ -106,6 +108,30 @@ pub fn inherit(fd: RawFd) -> io::Result<OwnedFd> {
     super::check(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) })?;
     // SAFETY: it is open, and as nothing has been opened yet, nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Leaves the caller's terminal and its signals behind.
+pub fn new_session() -> io::Result<()> {
+    Ok(unistd::setsid().map(drop)?)
+}
+
+/// Whoever started us may have left signals blocked, and then no handler would run.
+pub fn unblock_signals() -> io::Result<()> {
+    Ok(SigSet::all().thread_unblock()?)
+}
+
+/// The umask belongs to the whole process, so no other thread may be creating files.
+pub fn with_umask<T>(mask: libc::mode_t, work: impl FnOnce() -> T) -> T {
+    let old = umask(Mode::from_bits_truncate(mask));
+    let outcome = work();
+    umask(old);
+    outcome
+}
+
+/// How many descriptors the process may have open.
+pub fn descriptor_limit() -> usize {
+    let limit = getrlimit(Resource::Nofile).current;
+    limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX))
 }
 
 /// Gives freed heap back to the kernel, which glibc does not do by itself for

@@ -1,16 +1,22 @@
 //! The TUN device.
+//!
+//! tun-rs creates the link and opens its queues. They are then used as plain files, since
+//! its batch calls copy every packet. What it cannot do is done here by hand: detach a
+//! queue, take over a descriptor that has an offload header, and find the link's namespace.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 
 use libc::{IFF_DETACH_QUEUE, IFF_MULTI_QUEUE, IFF_NO_PI, IFF_TUN, IFF_VNET_HDR, c_int};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use tun_rs::{DeviceBuilder, SyncDevice};
 
 use super::check;
 use wg_engine::offload;
 
-pub const NODE: &str = "/dev/net/tun";
+const NODE: &str = "/dev/net/tun";
 
 pub struct Tun {
     queues: Vec<File>,
@@ -24,23 +30,27 @@ pub struct Tun {
 
 impl Tun {
     /// Creates the link, or attaches to a persistent one of that name.
-    pub fn create(name: &str, queues: usize, offloads: bool) -> io::Result<Self> {
-        let mut flags = IFF_TUN | IFF_NO_PI;
-        flags |= if offloads { IFF_VNET_HDR } else { 0 };
-        flags |= if queues > 1 { IFF_MULTI_QUEUE } else { 0 };
-        let first = attach(name, flags).or_else(|error| {
+    pub fn create(name: &str, queues: usize, offloads: bool, mtu: u16) -> io::Result<Self> {
+        // tun-rs would make a missing node, and leave it behind for everybody to use.
+        std::fs::metadata(NODE)?;
+        let mut multi_queue = queues > 1;
+        let first = open_queue(name, offloads, multi_queue).or_else(|error| {
             // A persistent link must be joined in the mode that it was made in.
             if error.raw_os_error() != Some(libc::EINVAL) {
                 return Err(error);
             }
-            flags ^= IFF_MULTI_QUEUE;
-            attach(name, flags)
+            multi_queue = !multi_queue;
+            open_queue(name, offloads, multi_queue)
         })?;
-        let (name, _) = describe(&first)?;
-        let mut files = vec![first];
-        if queues > 1 && flags & IFF_MULTI_QUEUE != 0 {
+        // A persistent link may be ours to use, but not to change.
+        if let Err(error) = first.set_mtu(mtu) {
+            log::debug!("cannot set the MTU: {error}");
+        }
+        let name = first.name()?;
+        let mut files = vec![into_file(first)];
+        if queues > 1 && multi_queue {
             for _ in 0..queues {
-                files.push(attach(&name, flags)?);
+                files.push(into_file(open_queue(&name, offloads, true)?));
             }
             let mut request = request("", IFF_DETACH_QUEUE);
             interface_ioctl(&files[queues], libc::TUNSETQUEUE, &mut request)?;
@@ -131,9 +141,29 @@ pub fn is_deleted(error: &io::Error) -> bool {
     error.raw_os_error() == Some(libc::EBADFD)
 }
 
-/// The network namespace that `socket` was made in.
-pub fn socket_namespace(socket: BorrowedFd) -> io::Result<File> {
-    namespace_by(socket, libc::SIOCGSKNS as libc::Ioctl)
+/// What to do about an error from [`Tun::create`].
+pub fn cure(error: &io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::ENOTTY) => format!(
+            "{NODE} is missing or has no driver: run `modprobe tun`, or give the container \
+             `--device {NODE}`"
+        ),
+        Some(libc::EPERM | libc::EACCES) => format!(
+            "this needs CAP_NET_ADMIN and access to {NODE}: run as root, or give the container \
+             `--cap-add NET_ADMIN`"
+        ),
+        Some(libc::EBUSY | libc::EINVAL | libc::EEXIST) => {
+            "a link of that name is in use: delete it, or choose another name".into()
+        }
+        _ => format!("check that {NODE} works"),
+    }
+}
+
+/// The network namespace of the calling thread, found without /proc.
+pub fn own_namespace() -> io::Result<File> {
+    let (family, kind) = (AddressFamily::INET, SocketType::DGRAM);
+    let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
+    namespace_by(socket.as_fd(), libc::SIOCGSKNS as libc::Ioctl)
 }
 
 fn namespace_by(fd: BorrowedFd, request: libc::Ioctl) -> io::Result<File> {
@@ -143,10 +173,24 @@ fn namespace_by(fd: BorrowedFd, request: libc::Ioctl) -> io::Result<File> {
     Ok(unsafe { OwnedFd::from_raw_fd(namespace) }.into())
 }
 
-fn attach(name: &str, flags: c_int) -> io::Result<File> {
-    let file = File::options().read(true).write(true).open(NODE)?;
-    interface_ioctl(&file, libc::TUNSETIFF, &mut request(name, flags))?;
-    Ok(file)
+fn open_queue(name: &str, offloads: bool, multi_queue: bool) -> io::Result<SyncDevice> {
+    let builder = DeviceBuilder::new().name(name).inherit_enable_state();
+    let builder = builder.offload(offloads).multi_queue(multi_queue);
+    builder.build_sync().or_else(|_| {
+        // tun-rs fails where the kernel refuses to set offloads, even to none. Any
+        // other failure comes again here.
+        let file = File::options().read(true).write(true).open(NODE)?;
+        let flags = IFF_TUN | IFF_NO_PI | if multi_queue { IFF_MULTI_QUEUE } else { 0 };
+        interface_ioctl(&file, libc::TUNSETIFF, &mut request(name, flags))?;
+        // SAFETY: the descriptor is an open TUN queue without packet information, and
+        // the file has given it up.
+        unsafe { SyncDevice::from_fd(file.into_raw_fd()) }
+    })
+}
+
+fn into_file(device: SyncDevice) -> File {
+    // SAFETY: the device has given up its descriptor, so nothing else owns it.
+    unsafe { File::from_raw_fd(device.into_raw_fd()) }
 }
 
 /// The name of the link that a queue belongs to.

@@ -1,22 +1,28 @@
 //! The other end of the control socket, for the commands that manage a daemon.
+//!
+//! A daemon that is stuck costs a timeout, never a hang. After a request has failed
+//! with anything but a refusal, or was cancelled, the client is out of step with its
+//! daemon and must be dropped.
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::Pid;
-use wg_glue::PublicKey;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::time::{sleep, timeout};
+use wg_engine::PublicKey;
+use wg_engine::uapi::Hex;
 use zeroize::Zeroizing;
 
-use crate::error::Error;
-use crate::uapi::{Hex, Lines, socket_path};
-
-pub use super::report::{Fault, PeerReport, Report, Stranger};
+use super::error::Error;
+use super::lines::Lines;
+use super::report::Report;
+use super::socket::socket_path;
+use crate::platform;
 
 /// A daemon that takes longer over any one read or write is stuck.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
     interface: String,
@@ -25,91 +31,111 @@ pub struct Client {
 
 impl Client {
     /// `None` if no daemon serves the interface.
-    pub fn find(interface: &str) -> Result<Option<Self>, Error> {
-        let connected = UnixStream::connect(socket_path(interface)).and_then(|stream| {
-            stream.set_read_timeout(Some(PATIENCE))?;
-            stream.set_write_timeout(Some(PATIENCE))?;
-            Ok(stream)
-        });
+    pub async fn find(interface: &str) -> Result<Option<Self>, Error> {
+        let connected = timeout(TIMEOUT, connect(interface)).await;
         let interface = interface.to_owned();
-        match connected {
+        match connected.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(stream) => Ok(Some(Self { interface, stream })),
             Err(error) => match error.kind() {
-                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Ok(None),
-                _ => Err(Error::Step(
-                    format!("reach the daemon of {interface}"),
-                    error,
-                )),
+                ErrorKind::NotFound | ErrorKind::ConnectionRefused => Ok(None),
+                _ => {
+                    let doing = format!("reach the daemon of {interface}");
+                    Err(platform::Error::new(doing, error).into())
+                }
             },
         }
     }
 
-    pub fn connect(interface: &str) -> Result<Self, Error> {
-        Self::find(interface)?.ok_or_else(|| Error::NotUp(interface.into()))
+    pub async fn connect(interface: &str) -> Result<Self, Error> {
+        let found = Self::find(interface).await?;
+        found.ok_or_else(|| Error::NotUp(interface.into()))
     }
 
     /// The daemon's process, if we can see it.
-    pub fn pid(&self) -> Option<Pid> {
-        let pid = getsockopt(&self.stream, sockopt::PeerCredentials)
-            .ok()?
-            .pid();
-        (pid > 0).then(|| Pid::from_raw(pid))
+    pub fn pid(&self) -> Option<u32> {
+        let pid = self.stream.peer_cred().ok()?.pid()?;
+        (pid > 0).then_some(pid.cast_unsigned())
     }
 
     /// The configuration, secrets included.
-    pub fn configuration(&self) -> Result<Report, Error> {
-        self.ask("get")
+    pub async fn configuration(&mut self) -> Result<Report, Error> {
+        self.ask("get").await
     }
 
-    /// Counters and faults, and no secret.
-    pub fn statistics(&self) -> Result<Report, Error> {
-        self.ask("stats")
+    /// Counters and problems, and no secret.
+    pub async fn statistics(&mut self) -> Result<Report, Error> {
+        self.ask("stats").await
     }
 
     /// Succeeds once every thread of the data path has shown that it runs.
-    pub fn check_health(&self) -> Result<(), Error> {
-        self.ask("health").map(drop)
+    pub async fn check_health(&mut self) -> Result<(), Error> {
+        self.ask("health").await.map(drop)
     }
 
     /// Returns when an endpoint has moved since the last call, or after a second.
-    pub fn watch(&self) -> Result<(), Error> {
-        self.ask("watch").map(drop)
+    pub async fn watch(&mut self) -> Result<(), Error> {
+        self.ask("watch").await.map(drop)
     }
 
     /// The daemon applies all of it or none.
-    pub fn set(&self, request: &Request) -> io::Result<()> {
-        self.exchange(&["set=1\n", &request.0, "\n"]).map(drop)
+    pub async fn set(&mut self, request: &Request) -> io::Result<()> {
+        self.exchange(&["set=1\n", &request.0, "\n"])
+            .await
+            .map(drop)
     }
 
-    /// Whether the daemon's process ends within `patience`.
-    pub fn ends_within(&self, patience: Duration) -> bool {
-        let _ = self.stream.set_read_timeout(Some(patience));
-        let read = io::Read::read(&mut &self.stream, &mut [0]);
-        !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    /// Whether the daemon's process ends within `limit`.
+    pub async fn ends_within(&mut self, limit: Duration) -> bool {
+        timeout(limit, self.stream.read(&mut [0])).await.is_ok()
     }
 
-    fn ask(&self, verb: &str) -> Result<Report, Error> {
-        let interface = &self.interface;
-        self.exchange(&[verb, "=1\n\n"])
-            .map_err(|error| match error.kind() {
-                // Other implementations hang up on a verb that they do not know.
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
-                    Error::OtherDaemon(interface.clone())
-                }
-                _ => Error::Step(format!("hear from the daemon of {interface}"), error),
-            })
+    async fn ask(&mut self, verb: &str) -> Result<Report, Error> {
+        use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        let error = match self.exchange(&[verb, "=1\n\n"]).await {
+            Ok(report) => return Ok(report),
+            Err(error) => error,
+        };
+        let interface = self.interface.clone();
+        Err(match error.kind() {
+            UnexpectedEof | ConnectionReset | BrokenPipe => explain_hang_up(interface).await,
+            _ => platform::Error::new(format!("hear from the daemon of {interface}"), error).into(),
+        })
     }
 
-    fn exchange(&self, parts: &[&str]) -> io::Result<Report> {
-        let mut stream = &self.stream;
-        let sent = parts
-            .iter()
-            .try_for_each(|p| stream.write_all(p.as_bytes()));
-        sent.and_then(|()| Report::read(&mut Lines::new(stream)))
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
-                _ => error,
-            })
+    async fn exchange(&mut self, parts: &[&str]) -> io::Result<Report> {
+        for part in parts {
+            let mut rest = part.as_bytes();
+            while !rest.is_empty() {
+                rest = &rest[timeout(TIMEOUT, self.stream.write(rest)).await??..];
+            }
+        }
+        Report::read(&mut Lines::new(&mut self.stream).with_timeout(TIMEOUT)).await
+    }
+}
+
+async fn connect(interface: &str) -> io::Result<UnixStream> {
+    loop {
+        match UnixStream::connect(socket_path(interface)).await {
+            // The daemon's queue of new clients is full, which no event will end.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                sleep(Duration::from_millis(10)).await;
+            }
+            connected => return connected,
+        }
+    }
+}
+
+/// Other implementations hang up on a verb that they do not know, and so does a daemon
+/// that dies. Only the former do it a second time and are still there afterwards.
+async fn explain_hang_up(interface: String) -> Error {
+    let find = async || Client::find(&interface).await.ok().flatten();
+    if let Some(mut client) = find().await
+        && client.exchange(&["stats=1\n\n"]).await.is_err()
+        && find().await.is_some()
+    {
+        Error::OtherDaemon(interface)
+    } else {
+        Error::HungUp(interface)
     }
 }
 

@@ -1,6 +1,11 @@
-//! The control socket and its protocol, which `wg` speaks.
+//! The control protocol, which `wg` speaks: its socket, a server, a client, and the
+//! one report that passes between them.
+//!
+//! Keys pass only through buffers that are erased afterwards, and no error quotes a
+//! request. Server and client may be of different releases.
 
-pub mod client;
+mod client;
+mod error;
 pub mod lines;
 mod reply;
 mod report;
@@ -11,8 +16,10 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use lines::Lines;
-pub use reply::statistics;
-pub use server::{Server, serve};
+pub use client::{Client, Request};
+pub use error::Error;
+pub use report::{Report, Stranger};
+pub use server::{Backend, serve};
 pub use socket::{ControlSocket, DIRECTORY, ensure_unclaimed, socket_path};
-pub use wg_engine::uapi::{Hex, Settings, parse_key as hex_key, parse_secret as hex_secret};
+pub use wg_engine::PeerReport;
+pub use wg_engine::uapi::Settings;

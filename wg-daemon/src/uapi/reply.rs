@@ -1,132 +1,142 @@
-//! Writes replies.
+//! Writes a report as the reply to `get` or `stats`.
+//!
+//! The text goes through one buffer, which is erased afterwards. The buffer never moves,
+//! which would leave a key behind.
 
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, Write};
+use std::io;
 
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use wg_engine::PeerReport;
+use wg_engine::uapi::{Hex, write_peer, write_peer_with_keys};
 use zeroize::Zeroizing;
 
-use crate::daemon::Interface;
-use crate::platform::clock;
-use wg_engine::DropReason;
-use wg_engine::uapi::{Hex, write_configuration, write_peer};
+use super::report::Report;
 
 const BUFFER_LEN: usize = 32 << 10;
-/// Longer than any line, so that the buffer never moves and leaves a key behind.
-const LINE_ROOM: usize = 1 << 10;
+/// Longer than the lines that are written between two looks at the buffer.
+const SPARE_LEN: usize = 8 << 10;
 
 pub struct Reply<W> {
     sink: W,
     buffer: Zeroizing<String>,
 }
 
-impl<W: Write> Reply<W> {
+impl<W: AsyncWrite + Unpin> Reply<W> {
     pub fn new(sink: W) -> Self {
         Self {
             sink,
-            buffer: Zeroizing::new(String::with_capacity(BUFFER_LEN + LINE_ROOM)),
+            buffer: Zeroizing::new(String::with_capacity(BUFFER_LEN + SPARE_LEN)),
         }
+    }
+
+    pub fn sink(&self) -> &W {
+        &self.sink
     }
 
     /// The body of `get`.
-    pub fn configuration(&mut self, interface: &Interface) -> io::Result<()> {
-        let device = &interface.datapath.device;
-        let ((port, mark), now) = (interface.port_and_mark(), clock::now().instant);
-        write_configuration(device, port, mark, now, self).map_err(io::Error::other)
+    pub async fn configuration(
+        &mut self,
+        report: &Report,
+        peers: impl Iterator<Item = PeerReport>,
+    ) -> io::Result<()> {
+        if let Some(key) = &report.private_key {
+            self.line("private_key", Hex(&key.to_bytes()));
+        }
+        self.port_and_mark(report);
+        for mut peer in peers {
+            self.peer(&mut peer, write_peer_with_keys).await?;
+        }
+        Ok(())
     }
 
     /// The body of `stats`, which holds no secret.
-    pub fn statistics(&mut self, interface: &Interface) -> io::Result<()> {
-        let datapath = interface.datapath;
-        let device = &datapath.device;
-        let now = clock::now().instant;
-        let (gso, gro) = datapath
-            .sockets()
-            .map_or((false, false), |s| (s.gso, s.gro));
-        self.line("version", env!("CARGO_PKG_VERSION"))?;
-        if let Some(key) = device.public_key() {
-            self.line("own_public_key", Hex(key.as_bytes()))?;
+    pub async fn statistics(
+        &mut self,
+        report: &Report,
+        peers: impl Iterator<Item = PeerReport>,
+    ) -> io::Result<()> {
+        self.line("version", &report.version);
+        if let Some(key) = report.public_key {
+            self.line("own_public_key", Hex(key.as_bytes()));
         }
-        self.port_and_mark(interface)?;
-        self.line("link_up", device.is_up())?;
-        self.line("cipher", wg_glue::cipher_name())?;
-        self.line("workers", datapath.workers())?;
-        self.line("tun_offload", datapath.tun.has_offloads())?;
-        self.line("tun_merge", datapath.is_merging())?;
-        self.line("udp_gso", gso)?;
-        self.line("udp_gro", gro)?;
-        self.line("changes", interface.changes())?;
-        self.line("handshakes", device.handshakes())?;
-        self.line("live_indices", device.live_indices())?;
-        for &reason in DropReason::ALL {
-            self.line(format_args!("drop_{}", reason.name()), device.drops(reason))?;
+        self.port_and_mark(report);
+        self.line("link_up", report.link_up);
+        self.line("cipher", &report.cipher);
+        self.line("workers", report.workers);
+        for (name, is_on) in &report.offloads {
+            self.line(name, is_on);
         }
-        for seen in device.strangers() {
-            let age = (now - seen.last_seen).as_secs();
-            let facts = format!("{age},{},{}", seen.attempts, seen.from);
-            let stranger = match seen.key {
-                Some(key) => format!("unknown-peer,{facts},{}", Hex(key.as_bytes())),
-                None => format!("wrong-server-key,{facts}"),
-            };
-            self.line("stranger", stranger)?;
+        self.line("changes", report.changes);
+        self.line("handshakes", report.handshakes);
+        self.line("live_indices", report.live_indices);
+        for (reason, count) in &report.drops {
+            self.line(format_args!("drop_{reason}"), count);
         }
-        for peer in device.peer_reports(now) {
-            self.line("public_key", Hex(peer.public_key.as_bytes()))?;
-            write_peer(&peer, self).map_err(io::Error::other)?;
-            for (problem, age) in peer.problems {
+        for stranger in &report.strangers {
+            self.line("stranger", stranger);
+        }
+        for mut peer in peers {
+            self.line("public_key", Hex(peer.public_key.as_bytes()));
+            self.peer(&mut peer, write_peer).await?;
+            for (problem, age) in &peer.problems {
                 let (name, age) = (problem.name(), age.as_secs());
                 let detail = problem.detail().map(|detail| format!(",{detail}"));
-                self.line(
-                    "trouble",
-                    format_args!("{name},{age}{}", detail.unwrap_or_default()),
-                )?;
+                let detail = detail.unwrap_or_default();
+                self.line("trouble", format_args!("{name},{age}{detail}"));
             }
         }
         Ok(())
     }
 
     /// Ends the reply. `wg` expects a failure as a negative number.
-    pub fn finish(&mut self, errno: i32) -> io::Result<()> {
-        self.line("errno", -errno)?;
+    pub async fn finish(&mut self, errno: i32) -> io::Result<()> {
+        self.line("errno", -errno);
         self.buffer.push('\n');
-        self.flush()
+        self.flush().await
     }
 
-    fn port_and_mark(&mut self, interface: &Interface) -> io::Result<()> {
-        let (port, mark) = interface.port_and_mark();
-        if port != 0 {
-            self.line("listen_port", port)?;
+    fn port_and_mark(&mut self, report: &Report) {
+        if report.listen_port != 0 {
+            self.line("listen_port", report.listen_port);
         }
-        if mark != 0 {
-            self.line("fwmark", mark)?;
+        if report.fwmark != 0 {
+            self.line("fwmark", report.fwmark);
+        }
+    }
+
+    async fn peer(
+        &mut self,
+        peer: &mut PeerReport,
+        write: fn(&PeerReport, &mut String) -> fmt::Result,
+    ) -> io::Result<()> {
+        // They come last, and may be far more than the buffer holds.
+        let prefixes = std::mem::take(&mut peer.allowed_ips);
+        write(peer, &mut self.buffer).map_err(io::Error::other)?;
+        for prefix in prefixes {
+            self.make_room().await?;
+            self.line("allowed_ip", prefix);
+        }
+        self.make_room().await
+    }
+
+    fn line(&mut self, key: impl Display, value: impl Display) {
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.buffer, "{key}={value}");
+    }
+
+    async fn make_room(&mut self) -> io::Result<()> {
+        if self.buffer.len() >= BUFFER_LEN {
+            self.flush().await?;
+            // A fast reader would otherwise keep the thread for megabytes at a time.
+            tokio::task::yield_now().await;
         }
         Ok(())
     }
 
-    fn line(&mut self, key: impl Display, value: impl Display) -> io::Result<()> {
-        writeln!(self, "{key}={value}").map_err(io::Error::other)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.sink.write_all(self.buffer.as_bytes())?;
+    async fn flush(&mut self) -> io::Result<()> {
+        self.sink.write_all(self.buffer.as_bytes()).await?;
         self.buffer.clear();
         Ok(())
     }
-}
-
-impl<W: Write> fmt::Write for Reply<W> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.buffer.push_str(text);
-        if self.buffer.len() >= BUFFER_LEN {
-            self.flush().map_err(|_| fmt::Error)?;
-        }
-        Ok(())
-    }
-}
-
-/// The whole reply to `stats`, for a reader inside the daemon.
-pub fn statistics(interface: &Interface) -> io::Result<Vec<u8>> {
-    let mut reply = Reply::new(Vec::new());
-    reply.statistics(interface)?;
-    reply.finish(0)?;
-    Ok(reply.sink)
 }

@@ -1,16 +1,23 @@
-//! Reads a reply. Keys that it does not know are passed over, since the daemon
-//! may be of another release than the command.
+//! All that a daemon tells of itself: its server prints this, its client parses it, and
+//! its metrics read it.
+//!
+//! Keys and codes that the parser does not know are passed over, since the daemon may be
+//! of another release than the command.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::fmt::{self, Display};
+use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use ipnet::IpNet;
-use wg_glue::{PresharedKey, PrivateKey, PublicKey};
+use tokio::io::AsyncRead;
+use wg_engine::uapi::{Hex, parse_key, parse_secret};
+use wg_engine::{PeerReport, PresharedKey, PrivateKey, Problem, PublicKey};
 
-use crate::uapi::{Lines, hex_key, hex_secret};
+use super::lines::Lines;
+use crate::platform::errno;
 
-/// What `get` and `stats` say between them; each leaves the other's part empty.
+/// What `get` and `stats` say between them. Each leaves the other's part empty.
 #[derive(Default)]
 pub struct Report {
     pub version: String,
@@ -22,49 +29,33 @@ pub struct Report {
     pub cipher: String,
     pub workers: u32,
     pub offloads: BTreeMap<String, bool>,
+    /// How many `set` requests have been applied.
     pub changes: u64,
     pub handshakes: u64,
+    pub live_indices: usize,
     pub drops: BTreeMap<String, u64>,
+    /// The oldest first.
     pub strangers: Vec<Stranger>,
+    /// The daemon leaves this empty, and reads each peer only when it writes it out.
     pub peers: Vec<PeerReport>,
 }
 
-pub struct PeerReport {
-    pub key: PublicKey,
-    pub name: String,
-    pub preshared_key: Option<Box<PresharedKey>>,
-    pub endpoint: Option<SocketAddr>,
-    /// Unix time; zero for never.
-    pub last_handshake: u64,
-    pub rx_bytes: u64,
-    pub tx_bytes: u64,
-    pub keepalive_seconds: u16,
-    pub allowed_ips: Vec<IpNet>,
-    pub faults: Vec<Fault>,
-}
-
-pub struct Fault {
-    pub code: String,
-    pub seconds_ago: u64,
-    /// An address or an errno, by the code; often empty.
-    pub detail: String,
-}
-
+/// Somebody whose initiations are refused.
 pub struct Stranger {
-    pub code: String,
-    pub seconds_ago: u64,
-    pub attempts: u64,
-    pub from: SocketAddr,
+    /// The sender's key, unless it has ours wrong.
     pub key: Option<PublicKey>,
+    pub from: SocketAddr,
+    pub attempts: u64,
+    pub seconds_ago: u64,
 }
 
 impl Report {
-    /// Reads up to the closing empty line. A refusal becomes its errno.
-    pub fn read(lines: &mut Lines<impl Read>) -> io::Result<Self> {
+    /// Reads a reply up to its closing empty line. A refusal becomes its errno.
+    pub async fn read(lines: &mut Lines<impl AsyncRead + Unpin>) -> io::Result<Self> {
         let mut report = Self::default();
-        let mut errno = libc::EPROTO;
+        let mut errno = errno::EPROTO;
         loop {
-            let line = lines.next()?.ok_or(io::ErrorKind::UnexpectedEof)?;
+            let line = lines.next().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
             if line.is_empty() {
                 return match errno {
                     0 => Ok(report),
@@ -74,24 +65,36 @@ impl Report {
             let pair = str::from_utf8(line).ok().and_then(|l| l.split_once('='));
             let understood = pair.and_then(|(key, value)| match key {
                 "errno" => value.parse().ok().map(|value| errno = value),
-                _ => report.take(key, value),
+                _ => report.parse_line(key, value),
             });
-            understood.ok_or(io::ErrorKind::InvalidData)?;
+            if understood.is_none() {
+                // A daemon that dies may be cut off in mid-line.
+                return Err(match lines.has_ended() {
+                    true => io::ErrorKind::UnexpectedEof.into(),
+                    false => io::ErrorKind::InvalidData.into(),
+                });
+            }
         }
     }
 
-    fn take(&mut self, key: &str, value: &str) -> Option<()> {
+    /// Reads a whole reply.
+    #[cfg(test)]
+    pub fn parse(reply: &str) -> io::Result<Self> {
+        crate::platform::runtime()?.block_on(Self::read(&mut Lines::new(reply.as_bytes())))
+    }
+
+    fn parse_line(&mut self, key: &str, value: &str) -> Option<()> {
         if key == "public_key" {
             self.peers.push(PeerReport::new(public_key(value)?));
             return Some(());
         }
         if let Some(peer) = self.peers.last_mut() {
-            return peer.take(key, value);
+            return parse_peer_line(peer, key, value);
         }
         match key {
             "version" => self.version = value.into(),
             "private_key" => {
-                let key = hex_secret(value).ok()?;
+                let key = parse_secret(value).ok()?;
                 self.private_key = key.map(|key| Box::new(PrivateKey::from_bytes(&key)));
             }
             "own_public_key" => self.public_key = Some(public_key(value)?),
@@ -105,16 +108,8 @@ impl Report {
             }
             "changes" => self.changes = value.parse().ok()?,
             "handshakes" => self.handshakes = value.parse().ok()?,
-            "stranger" => {
-                let mut fields = value.split(',');
-                self.strangers.push(Stranger {
-                    code: fields.next()?.into(),
-                    seconds_ago: fields.next()?.parse().ok()?,
-                    attempts: fields.next()?.parse().ok()?,
-                    from: fields.next()?.parse().ok()?,
-                    key: fields.next().and_then(public_key),
-                });
-            }
+            "live_indices" => self.live_indices = value.parse().ok()?,
+            "stranger" => self.strangers.push(Stranger::parse(value)?),
             _ => {
                 if let Some(reason) = key.strip_prefix("drop_") {
                     self.drops.insert(reason.into(), value.parse().ok()?);
@@ -125,50 +120,68 @@ impl Report {
     }
 }
 
-impl PeerReport {
-    /// A peer as the daemon creates it.
-    pub fn new(key: PublicKey) -> Self {
-        Self {
-            key,
-            name: String::new(),
-            preshared_key: None,
-            endpoint: None,
-            last_handshake: 0,
-            rx_bytes: 0,
-            tx_bytes: 0,
-            keepalive_seconds: 0,
-            allowed_ips: Vec::new(),
-            faults: Vec::new(),
+fn parse_peer_line(peer: &mut PeerReport, key: &str, value: &str) -> Option<()> {
+    match key {
+        "name" => peer.name = value.into(),
+        "preshared_key" => {
+            let key = parse_secret(value).ok()?;
+            peer.preshared_key = key.map(|key| Box::new(PresharedKey::from_bytes(&key)));
+        }
+        "endpoint" => peer.endpoint = Some(value.parse().ok()?),
+        "last_handshake_time_sec" => {
+            let seconds = value.parse().ok()?;
+            peer.last_handshake = (seconds != 0).then(|| Duration::from_secs(seconds));
+        }
+        "last_handshake_time_nsec" => {
+            let fraction = Duration::from_nanos(value.parse().ok()?);
+            peer.last_handshake = peer.last_handshake.map(|at| at.saturating_add(fraction));
+        }
+        "rx_bytes" => peer.rx_bytes = value.parse().ok()?,
+        "tx_bytes" => peer.tx_bytes = value.parse().ok()?,
+        "persistent_keepalive_interval" => peer.keepalive_seconds = value.parse().ok()?,
+        "allowed_ip" => peer.allowed_ips.push(value.parse().ok()?),
+        "trouble" => {
+            let mut fields = value.split(',');
+            let name = fields.next()?;
+            let age = Duration::from_secs(fields.next()?.parse().ok()?);
+            let problem = Problem::from_parts(name, fields.next());
+            peer.problems.extend(problem.map(|problem| (problem, age)));
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+impl Stranger {
+    /// The stable name in reports.
+    pub fn code(&self) -> &'static str {
+        match self.key {
+            Some(_) => "unknown-peer",
+            None => "wrong-server-key",
         }
     }
 
-    fn take(&mut self, key: &str, value: &str) -> Option<()> {
-        match key {
-            "name" => self.name = value.into(),
-            "preshared_key" => {
-                let key = hex_secret(value).ok()?;
-                self.preshared_key = key.map(|key| Box::new(PresharedKey::from_bytes(&key)));
-            }
-            "endpoint" => self.endpoint = Some(value.parse().ok()?),
-            "last_handshake_time_sec" => self.last_handshake = value.parse().ok()?,
-            "rx_bytes" => self.rx_bytes = value.parse().ok()?,
-            "tx_bytes" => self.tx_bytes = value.parse().ok()?,
-            "persistent_keepalive_interval" => self.keepalive_seconds = value.parse().ok()?,
-            "allowed_ip" => self.allowed_ips.push(value.parse().ok()?),
-            "trouble" => {
-                let mut fields = value.split(',');
-                self.faults.push(Fault {
-                    code: fields.next()?.into(),
-                    seconds_ago: fields.next()?.parse().ok()?,
-                    detail: fields.next().unwrap_or_default().into(),
-                });
-            }
-            _ => {}
-        }
-        Some(())
+    fn parse(value: &str) -> Option<Self> {
+        let mut fields = value.split(',').skip(1);
+        Some(Self {
+            seconds_ago: fields.next()?.parse().ok()?,
+            attempts: fields.next()?.parse().ok()?,
+            from: fields.next()?.parse().ok()?,
+            key: fields.next().and_then(public_key),
+        })
+    }
+}
+
+/// The value of a `stranger` line.
+impl Display for Stranger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (code, age) = (self.code(), self.seconds_ago);
+        write!(f, "{code},{age},{},{}", self.attempts, self.from)?;
+        self.key
+            .map_or(Ok(()), |key| write!(f, ",{}", Hex(key.as_bytes())))
     }
 }
 
 fn public_key(value: &str) -> Option<PublicKey> {
-    hex_key(value).ok().map(|key| PublicKey::from_bytes(*key))
+    parse_key(value).ok().map(|key| PublicKey::from_bytes(*key))
 }

@@ -1,10 +1,11 @@
 //! Parses requests. A `set` is read and checked to its end before any of it applies.
 
-use std::io::Read;
+use tokio::io::AsyncRead;
+use wg_engine::uapi::Settings;
 
 use super::lines::Lines;
-
-pub use wg_engine::uapi::Settings;
+use crate::platform::errno;
+use crate::platform::socket::link_index;
 
 /// Room for a million peers.
 const MAX_REQUEST_LEN: usize = 256 << 20;
@@ -30,9 +31,24 @@ pub struct Refusal {
     pub closes: bool,
 }
 
+/// Reads all the requests of a connection, for tests and the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub fn read_all(source: impl AsyncRead + Unpin) -> Vec<Result<Request, Refusal>> {
+    let (mut lines, mut requests) = (Lines::new(source), Vec::new());
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.expect("a runtime without I/O").block_on(async {
+        while let Some(request) = read(&mut lines).await {
+            if matches!(requests.push_mut(request), Err(refusal) if refusal.closes) {
+                break;
+            }
+        }
+    });
+    requests
+}
+
 /// Reads one request. `None` ends the connection without a reply.
-pub fn read(lines: &mut Lines<impl Read>) -> Option<Result<Request, Refusal>> {
-    let mut request = match lines.next().ok()?? {
+pub async fn read(lines: &mut Lines<impl AsyncRead + Unpin>) -> Option<Result<Request, Refusal>> {
+    let mut request = match lines.next().await.ok()?? {
         b"get=1" => Ok(Request::Get),
         b"stats=1" => Ok(Request::Stats),
         b"health=1" => Ok(Request::Health),
@@ -49,17 +65,17 @@ pub fn read(lines: &mut Lines<impl Read>) -> Option<Result<Request, Refusal>> {
             line,
             closes,
         };
-        let text = match lines.next() {
+        let text = match lines.next().await {
             Ok(Some(text)) => text,
             // The end of the stream completes a set, but not a get.
             Ok(None) if !matches!(request, Ok(Request::Set(_)) | Err(_)) => return None,
             Ok(None) => return Some(request),
-            Err(_) => return Some(Err(refusal(libc::EIO, "unreadable, or over 64 KiB", true))),
+            Err(_) => return Some(Err(refusal(errno::EIO, "unreadable, or over 64 KiB", true))),
         };
         total_len += text.len() + 1;
         if total_len > MAX_REQUEST_LEN {
             return Some(Err(refusal(
-                libc::E2BIG,
+                errno::E2BIG,
                 "the request is over 256 MiB",
                 true,
             )));
@@ -70,9 +86,9 @@ pub fn read(lines: &mut Lines<impl Read>) -> Option<Result<Request, Refusal>> {
         }
         let result = match &mut request {
             Ok(Request::Set(settings)) => settings
-                .parse_line(text, |zone| nix::net::if_::if_nametoindex(zone).ok())
+                .parse_line(text, link_index)
                 .map_err(|error| (error.errno(), error.cause())),
-            Ok(_) => Err((libc::EINVAL, "only a set has a body")),
+            Ok(_) => Err((errno::EINVAL, "only a set has a body")),
             Err(_) => continue,
         };
         if let Err((errno, cause)) = result {

@@ -1,122 +1,130 @@
-//! Serves control connections, each on its own thread so that a stalled client
-//! holds up nobody else.
+//! Answers the requests of one control connection.
+//!
+//! A client that stalls holds up nobody else: no lock is held while its socket is
+//! awaited, and a reply takes one small buffer however many peers it lists.
 
-use std::collections::VecDeque;
-use std::io::{self, Read};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::borrow::Borrow;
+use std::io;
+use std::os::fd::AsFd;
+
+use tokio::net::UnixStream;
+use wg_engine::PeerReport;
+use wg_engine::uapi::Settings;
 
 use super::lines::Lines;
 use super::reply::Reply;
+use super::report::Report;
 use super::request::{self, Request};
-use crate::daemon::Interface;
-use crate::platform::process::trim_heap;
+use crate::platform::{errno, socket};
 
-/// One more connection ends the oldest.
-const MAX_CONNECTIONS: usize = 256;
-const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
-const WATCH_LIMIT: Duration = Duration::from_secs(1);
+/// What a connection reads and changes.
+pub trait Backend {
+    /// The interface's own part of the report. The server does not read its peers.
+    fn report(&self) -> impl Borrow<Report>;
 
-pub struct Server {
-    interface: &'static Interface,
-    connections: VecDeque<Weak<Connection>>,
+    /// The peers, each read only when its turn comes.
+    fn peers(&self) -> impl Iterator<Item = PeerReport>;
+
+    /// Applies all of `settings`, or fails and changes nothing.
+    async fn apply(&self, settings: Settings) -> io::Result<()>;
+
+    /// Whether every thread of the data path runs.
+    async fn is_healthy(&self) -> bool;
+
+    /// Waits a little for an endpoint to move, unless one has since the last call.
+    async fn watch(&mut self) {}
+
+    /// Called when a request has been read, before it is answered.
+    async fn begin_request(&self) {}
+
+    /// Called when the answer has been sent.
+    fn end_request(&self) {}
 }
 
-struct Connection {
-    stream: UnixStream,
-    evicted: AtomicBool,
-}
-
-impl Server {
-    pub fn new(interface: &'static Interface) -> Self {
-        Self {
-            interface,
-            connections: VecDeque::new(),
-        }
+/// A report stands in for an interface that is gone: it can be read, but not changed.
+impl Backend for &Report {
+    fn report(&self) -> impl Borrow<Report> {
+        *self
     }
 
-    pub fn add(&mut self, stream: UnixStream) -> io::Result<()> {
-        self.connections.retain(|open| open.strong_count() > 0);
-        if self.connections.len() >= MAX_CONNECTIONS
-            && let Some(oldest) = self.connections.pop_front().and_then(|c| c.upgrade())
-        {
-            oldest.evicted.store(true, SeqCst);
-            oldest.stream.shutdown(Shutdown::Both)?;
-        }
-        let evicted = AtomicBool::new(false);
-        let (interface, connection) = (self.interface, Arc::new(Connection { stream, evicted }));
-        self.connections.push_back(Arc::downgrade(&connection));
-        let serve = move || serve_from(&*connection, &connection.stream, interface);
-        let thread = std::thread::Builder::new().name("control".into());
-        thread.spawn(serve).map(drop)
+    fn peers(&self) -> impl Iterator<Item = PeerReport> {
+        self.peers.iter().cloned()
     }
-}
 
-impl Read for &Connection {
-    /// The end of the stream completes a `set`, so one of our own making is an error.
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match (&self.stream).read(buffer)? {
-            0 if self.evicted.load(SeqCst) => Err(io::ErrorKind::ConnectionAborted.into()),
-            len => Ok(len),
-        }
+    async fn apply(&self, _: Settings) -> io::Result<()> {
+        Err(io::Error::from_raw_os_error(errno::ENODEV))
+    }
+
+    async fn is_healthy(&self) -> bool {
+        false
     }
 }
 
 /// Answers requests until the client is done or gone.
-pub fn serve(stream: &UnixStream, interface: &Interface) {
-    serve_from(stream, stream, interface);
-}
-
-fn serve_from(source: impl Read, sink: &UnixStream, interface: &Interface) {
-    if let Err(error) = answer_all(source, sink, interface) {
+pub async fn serve(stream: UnixStream, backend: impl Backend) {
+    if let Err(error) = answer_all(stream, backend).await {
         log::debug!("a control client left early: {error}");
     }
-    trim_heap();
 }
 
-fn answer_all(source: impl Read, sink: &UnixStream, interface: &Interface) -> io::Result<()> {
-    let mut lines = Lines::new(source);
-    let mut reply = Reply::new(sink);
-    let mut moves = interface.datapath.endpoint_changes();
-    moves.mark_changed();
-    while let Some(request) = request::read(&mut lines) {
-        // A client that has just changed the link expects us to know.
-        interface.follow_link();
+async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Result<()> {
+    let (source, sink) = stream.split();
+    let (mut lines, mut reply) = (Lines::new(source), Reply::new(sink));
+    while let Some(request) = request::read(&mut lines).await {
+        // The end of the stream stands for the empty line only if the client still
+        // waits for the answer. One that has died may have been cut off in mid-line.
+        if lines.has_ended() && socket::is_closed_by_peer(reply.sink().as_ref().as_fd()) {
+            log::error!("refused a request: its client went away before the end of it");
+            return Ok(());
+        }
+        let closes = request.as_ref().is_err_and(|refusal| refusal.closes);
+        backend.begin_request().await;
         let errno = match request {
-            Ok(Request::Get) => reply.configuration(interface).map(|()| 0)?,
-            Ok(Request::Stats) => reply.statistics(interface).map(|()| 0)?,
-            Ok(Request::Health) if interface.datapath.is_responsive(HEALTH_PATIENCE) => 0,
-            Ok(Request::Health) => libc::ETIMEDOUT,
-            Ok(Request::Watch) => {
-                let deadline = std::time::Instant::now() + WATCH_LIMIT;
-                while moves.has_changed().is_ok_and(|changed| !changed)
-                    && std::time::Instant::now() < deadline
-                {
-                    std::thread::sleep(Duration::from_millis(2));
-                }
-                moves.mark_unchanged();
-                0
-            }
-            Ok(Request::Set(settings)) => interface
-                .apply(settings)
-                .map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0),
+            Ok(request) => answer(request, &mut backend, &mut reply).await?,
             Err(refusal) => {
-                log::error!(
-                    "refused line {} of a request: {}",
-                    refusal.line,
-                    refusal.cause
-                );
-                if refusal.closes {
-                    return reply.finish(refusal.errno);
-                }
+                let (line, cause) = (refusal.line, refusal.cause);
+                log::error!("refused line {line} of a request: {cause}");
                 refusal.errno
             }
         };
-        reply.finish(errno)?;
+        if errno != 0 {
+            // Whoever hears of a failure looks for its cause in the log.
+            log::logger().flush();
+        }
+        reply.finish(errno).await?;
+        backend.end_request();
+        if closes {
+            break;
+        }
     }
     Ok(())
+}
+
+/// Writes the body of the reply, if it has one, and returns the errno.
+async fn answer(
+    request: Request,
+    backend: &mut impl Backend,
+    reply: &mut Reply<impl tokio::io::AsyncWrite + Unpin>,
+) -> io::Result<i32> {
+    match request {
+        Request::Get => {
+            let report = backend.report();
+            reply
+                .configuration(report.borrow(), backend.peers())
+                .await?;
+        }
+        Request::Stats => {
+            let report = backend.report();
+            reply.statistics(report.borrow(), backend.peers()).await?;
+        }
+        Request::Health if backend.is_healthy().await => {}
+        Request::Health => return Ok(errno::ETIMEDOUT),
+        Request::Watch => backend.watch().await,
+        Request::Set(settings) => {
+            if let Err(error) = backend.apply(settings).await {
+                return Ok(error.raw_os_error().unwrap_or(errno::EIO));
+            }
+        }
+    }
+    Ok(0)
 }

@@ -1,15 +1,19 @@
 //! The socket file by which `wg` finds an interface.
+//!
+//! The file exists for as long as a daemon serves that name, and only its owner can
+//! use it. A daemon never removes a successor's file.
 
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nix::sys::stat::{Mode, umask};
+use tokio::net::{UnixListener, UnixStream};
 
-use crate::error::Error;
+use super::error::Error;
+use crate::platform::process::with_umask;
 
 pub const DIRECTORY: &str = "/var/run/wireguard";
 /// How long a daemon whose link was just deleted may take to go.
@@ -17,7 +21,7 @@ const PREDECESSOR_GRACE: Duration = Duration::from_secs(1);
 
 /// A listening socket. Dropping it removes its file.
 pub struct ControlSocket {
-    pub listener: UnixListener,
+    listener: UnixListener,
     path: PathBuf,
     /// Tells our file from a successor's of the same name.
     inode: u64,
@@ -31,7 +35,7 @@ pub fn socket_path(interface: &str) -> PathBuf {
 pub fn ensure_unclaimed(interface: &str) -> Result<(), Error> {
     let path = socket_path(interface);
     let deadline = Instant::now() + PREDECESSOR_GRACE;
-    while UnixStream::connect(&path).is_ok() {
+    while net::UnixStream::connect(&path).is_ok() {
         if Instant::now() >= deadline {
             return Err(Error::AlreadyRunning(path));
         }
@@ -41,40 +45,37 @@ pub fn ensure_unclaimed(interface: &str) -> Result<(), Error> {
 }
 
 impl ControlSocket {
-    /// Creates the socket, replacing a stale file. Changes the umask for a
-    /// moment, so no other thread may be running.
+    /// Creates the socket, replacing a stale file. It changes the umask for a moment,
+    /// so no other thread may be creating files.
     pub fn bind(interface: &str) -> Result<Self, Error> {
         ensure_unclaimed(interface)?;
         let path = socket_path(interface);
-        let old_mask = umask(Mode::from_bits_truncate(0o022));
-        let made = DirBuilder::new()
-            .recursive(true)
-            .mode(0o755)
-            .create(DIRECTORY);
-        umask(Mode::from_bits_truncate(0o077));
+        let mut directory = DirBuilder::new();
+        directory.recursive(true).mode(0o755);
+        let made = with_umask(0o022, || directory.create(DIRECTORY));
         let listener = made.and_then(|()| match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => UnixListener::bind(&path),
+            _ => with_umask(0o077, || net::UnixListener::bind(&path)),
         });
-        umask(old_mask);
-        let listener = listener.map_err(|error| Error::ControlSocket(path, error))?;
+        let listener = listener.map_err(|error| Error::Socket(path, error))?;
         Self::adopt(listener, interface)
     }
 
     /// Takes over a socket that is already listening at the usual path.
-    pub fn adopt(listener: UnixListener, interface: &str) -> Result<Self, Error> {
+    pub fn adopt(listener: net::UnixListener, interface: &str) -> Result<Self, Error> {
         let path = socket_path(interface);
-        let file = listener
-            .set_nonblocking(true)
-            .and_then(|()| fs::metadata(&path));
-        match file {
-            Ok(file) => Ok(Self {
-                listener,
-                path,
-                inode: file.ino(),
-            }),
-            Err(error) => Err(Error::ControlSocket(path, error)),
-        }
+        let adopted = listener.set_nonblocking(true).and_then(|()| {
+            Ok(Self {
+                inode: fs::metadata(&path)?.ino(),
+                listener: UnixListener::from_std(listener)?,
+                path: path.clone(),
+            })
+        });
+        adopted.map_err(|error| Error::Socket(path, error))
+    }
+
+    pub async fn accept(&self) -> io::Result<UnixStream> {
+        Ok(self.listener.accept().await?.0)
     }
 
     pub fn path(&self) -> &Path {

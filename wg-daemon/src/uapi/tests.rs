@@ -1,30 +1,23 @@
-use std::io::{self, Read};
-
-use libc::{E2BIG, EINVAL, EIO, EPROTO};
-
-use super::lines::{Lines, MAX_LINE_LEN};
-use super::request::{self, Request, Settings};
+use tokio::io::{self, AsyncRead, AsyncReadExt};
 use wg_engine::{PeerChange, PrefixChange};
+
+use super::Settings;
+use super::lines::MAX_LINE_LEN;
+use super::request::{Refusal, Request, read_all};
+use crate::platform::errno::{E2BIG, EINVAL, EIO, EPROTO};
 
 const KEY: &str = "00112233445566778899aabbccddeeff00112233445566778899AABBCCDDEEFF";
 
 /// The errno of each request that is answered.
-fn answers(source: impl Read) -> Vec<i32> {
-    let (mut lines, mut errnos) = (Lines::new(source), Vec::new());
-    while let Some(request) = request::read(&mut lines) {
-        let refusal = request.err();
-        errnos.push(refusal.as_ref().map_or(0, |refusal| refusal.errno));
-        if refusal.is_some_and(|refusal| refusal.closes) {
-            break;
-        }
-    }
-    errnos
+fn answers(source: impl AsyncRead + Unpin) -> Vec<i32> {
+    let errno = |request: Result<_, Refusal>| request.err().map_or(0, |refusal| refusal.errno);
+    read_all(source).into_iter().map(errno).collect()
 }
 
 #[track_caller]
 fn set(body: &str) -> Settings {
     let text = format!("set=1\n{body}\n\n");
-    match request::read(&mut Lines::new(text.as_bytes())) {
+    match read_all(text.as_bytes()).pop() {
         Some(Ok(Request::Set(settings))) => settings,
         _ => panic!("{body} was refused"),
     }
@@ -83,7 +76,7 @@ fn each_bad_line_is_refused_by_its_number() {
     for (first, bad) in [("fwmark=1", of_the_interface), (&public_key, of_a_peer)] {
         for line in bad.split(' ') {
             let text = format!("set=1\n{first}\n{line}\n{first}\n\n");
-            let request = request::read(&mut Lines::new(text.as_bytes())).unwrap();
+            let request = read_all(text.as_bytes()).remove(0);
             let refusal = request.err().map(|it| (it.errno, it.line, it.closes));
             assert_eq!(refusal, Some((EINVAL, 3, false)), "{line}");
         }

@@ -1,19 +1,22 @@
-//! What each fault means, and its likely cure.
+//! What each problem means, and its likely cure.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use serde::Serialize;
+use wg_engine::Problem;
 
 use crate::config::show_key;
-use crate::uapi::client::{Fault, PeerReport, Report, Stranger};
+use crate::platform::errno;
+use crate::uapi::{PeerReport, Report, Stranger};
 
 /// No later event shows that a refused sender has been mended, so after this
 /// long without a recurrence it is taken to be.
 const STALE_SECONDS: u64 = 300;
 
 #[derive(Default, Serialize)]
-pub struct Problem {
+pub struct Advice {
     pub code: String,
     pub message: String,
     pub seconds_ago: u64,
@@ -28,18 +31,21 @@ pub struct Problem {
 }
 
 /// The latest first.
-pub fn of_strangers(report: &Report, now: u64) -> Vec<Problem> {
+pub fn of_strangers(report: &Report, now: u64) -> Vec<Advice> {
     let has_since_connected = |stranger: &Stranger| {
         let seen = now.saturating_sub(stranger.seconds_ago);
         let mut peers = report.peers.iter();
-        peers.any(|peer| peer.endpoint == Some(stranger.from) && peer.last_handshake >= seen)
+        peers.any(|peer| {
+            peer.endpoint == Some(stranger.from)
+                && peer.last_handshake.unwrap_or_default().as_secs() >= seen
+        })
     };
     let current = report.strangers.iter().rev();
     let current = current.filter(|s| s.seconds_ago < STALE_SECONDS && !has_since_connected(s));
     current.map(|s| of_stranger(s, report)).collect()
 }
 
-fn of_stranger(stranger: &Stranger, report: &Report) -> Problem {
+fn of_stranger(stranger: &Stranger, report: &Report) -> Advice {
     let from = stranger.from;
     let public_key = stranger.key.map(|key| show_key(key.as_bytes()));
     let message = match (&public_key, report.public_key) {
@@ -54,8 +60,8 @@ fn of_stranger(stranger: &Stranger, report: &Report) -> Problem {
         ),
         (None, None) => format!("{from} tried to connect, but there is no PrivateKey. Set one."),
     };
-    Problem {
-        code: stranger.code.clone(),
+    Advice {
+        code: stranger.code().into(),
         message,
         seconds_ago: stranger.seconds_ago,
         public_key,
@@ -66,79 +72,83 @@ fn of_stranger(stranger: &Stranger, report: &Report) -> Problem {
 }
 
 /// `configured` is the endpoint as the file gives it.
-pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Problem> {
+pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Advice> {
     if let (None, Some(name)) = (peer.endpoint, configured) {
-        return vec![Problem {
+        return vec![Advice {
             code: "no-endpoint".into(),
             message: format!(
                 "The name in {name} has not resolved; it is being tried again. Check its spelling \
                  and this host's DNS."
             ),
-            ..Problem::default()
+            ..Advice::default()
         }];
     }
-    let is_current = |fault: &&Fault| match fault.code.as_str() {
-        "no-endpoint" => peer.endpoint.is_none(),
-        "source-not-allowed" => {
-            let source = fault.detail.parse::<IpAddr>();
-            let is_listed = |ip| peer.allowed_ips.contains(&ipnet::IpNet::from(ip));
-            fault.seconds_ago < STALE_SECONDS && !source.is_ok_and(is_listed)
+    let is_current = |(problem, age): &&(Problem, Duration)| match *problem {
+        Problem::NoEndpoint => peer.endpoint.is_none(),
+        Problem::SourceNotAllowed(source) => {
+            age.as_secs() < STALE_SECONDS && !peer.allowed_ips.contains(&source.into())
         }
         _ => true,
     };
-    let problems = peer.faults.iter().filter(is_current).map(|fault| Problem {
-        code: fault.code.clone(),
-        message: explain(fault, peer),
-        seconds_ago: fault.seconds_ago,
-        source: fault.detail.parse().ok(),
-        ..Problem::default()
+    let current = peer.problems.iter().filter(is_current);
+    let advice = current.map(|&(problem, age)| Advice {
+        code: problem.name().into(),
+        message: explain(problem, peer),
+        seconds_ago: age.as_secs(),
+        source: match problem {
+            Problem::SourceNotAllowed(source) => Some(source),
+            _ => None,
+        },
+        ..Advice::default()
     });
-    problems.collect()
+    advice.collect()
 }
 
-fn explain(fault: &Fault, peer: &PeerReport) -> String {
+fn explain(problem: Problem, peer: &PeerReport) -> String {
     let endpoint = peer.endpoint.map(|endpoint| endpoint.to_string());
-    let (endpoint, detail) = (endpoint.unwrap_or_default(), &fault.detail);
-    match fault.code.as_str() {
-        "no-endpoint" => "There is traffic for this peer, but no address to send it to. Give it \
+    let endpoint = endpoint.unwrap_or_default();
+    match problem {
+        Problem::NoEndpoint => {
+            "There is traffic for this peer, but no address to send it to. Give it \
                           an Endpoint, or have it connect first."
-            .into(),
-        "no-response" => format!(
+                .into()
+        }
+        Problem::NoResponse => format!(
             "{endpoint} does not answer handshakes. Probably it is down, a firewall drops UDP, \
              the Endpoint is wrong, or one side has the other's public key wrong; look at the \
              status there."
         ),
-        "wrong-preshared-key" => "Handshakes are answered but never complete, probably because \
+        Problem::WrongPresharedKey => {
+            "Handshakes are answered but never complete, probably because \
                                   the preshared keys differ. Give both sides the same \
                                   PresharedKey, or neither."
-            .into(),
-        "stale-timestamp" => "This peer's handshakes are dated before one already accepted. \
+                .into()
+        }
+        Problem::StaleTimestamp => "This peer's handshakes are dated before one already accepted. \
                               Probably its clock went back, or two machines share its key; set \
                               its clock, or remove the peer and add it again."
             .into(),
-        "source-not-allowed" => format!(
-            "This peer sent packets from {detail}, which its AllowedIPs do not give it. Add that \
+        Problem::SourceNotAllowed(source) => format!(
+            "This peer sent packets from {source}, which its AllowedIPs do not give it. Add that \
              address to them, or correct the peer's Address."
         ),
-        "send-failed" => {
-            let errno = detail.parse().unwrap_or(libc::EIO);
+        Problem::SendFailed(errno) => {
             let cure = match errno {
-                libc::EPERM | libc::EACCES => "Check this host's firewall and routing rules",
-                libc::EAFNOSUPPORT => "This host has no IPv6, so use an IPv4 Endpoint",
-                libc::ENOBUFS | libc::EAGAIN => "The outgoing link is probably overloaded",
+                errno::EPERM | errno::EACCES => "Check this host's firewall and routing rules",
+                errno::EAFNOSUPPORT => "This host has no IPv6, so use an IPv4 Endpoint",
+                errno::ENOBUFS | errno::EAGAIN => "The outgoing link is probably overloaded",
                 _ => "Check that this host has a route to it outside the tunnel",
             };
             let error = io::Error::from_raw_os_error(errno);
             format!("Sending to {endpoint} fails: {error}. {cure}.")
         }
-        _ => "The daemon is newer than this command; see its manual for this code.".into(),
+        _ => "See the manual for this code.".into(),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::uapi::Lines;
 
     const NOW: u64 = 1000;
 
@@ -146,7 +156,7 @@ mod tests {
     fn codes(strangers: &str, peer: &str) -> Vec<String> {
         let key = "01".repeat(32);
         let reply = format!("{strangers}public_key={key}\nendpoint=[::1]:1\n{peer}errno=0\n\n");
-        let report = Report::read(&mut Lines::new(reply.as_bytes())).unwrap();
+        let report = Report::parse(&reply).unwrap();
         let mut problems = of_strangers(&report, NOW);
         problems.extend(of_peer(&report.peers[0], None));
         problems.into_iter().map(|problem| problem.code).collect()

@@ -13,10 +13,9 @@ use serde::Serialize;
 use crate::config::show_key;
 use crate::error::Error;
 use crate::manager::Record;
-use crate::platform::clock;
-use crate::uapi::DIRECTORY;
-use crate::uapi::client::{Client, Report};
-use advice::Problem;
+use crate::platform::{self, clock};
+use crate::uapi::{Client, DIRECTORY, Report};
+use advice::Advice;
 
 /// Changes only when a field goes or takes another meaning.
 const FORMAT: u32 = 1;
@@ -40,7 +39,7 @@ struct InterfaceStatus {
     offloads: BTreeMap<String, bool>,
     handshakes: u64,
     drops: BTreeMap<String, u64>,
-    problems: Vec<Problem>,
+    problems: Vec<Advice>,
     peers: Vec<PeerStatus>,
 }
 
@@ -55,7 +54,7 @@ struct PeerStatus {
     last_handshake: Option<u64>,
     rx_bytes: u64,
     tx_bytes: u64,
-    problems: Vec<Problem>,
+    problems: Vec<Advice>,
 }
 
 /// Shows one interface, or all of ours. One that fails hides none of the others.
@@ -105,7 +104,8 @@ fn socket_names() -> Result<Vec<String>, Error> {
 }
 
 fn inspect(name: &str, now: u64) -> Result<InterfaceStatus, Error> {
-    let report = Client::connect(name)?.statistics()?;
+    let runtime = platform::runtime().map_err(Error::system("start the runtime"))?;
+    let report = runtime.block_on(async { Client::connect(name).await?.statistics().await })?;
     // The record only adds detail, so status works without it.
     let record = Record::load(name).ok().flatten();
     Ok(describe(name, report, record.as_ref(), now))
@@ -114,17 +114,17 @@ fn inspect(name: &str, now: u64) -> Result<InterfaceStatus, Error> {
 fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> InterfaceStatus {
     let problems = advice::of_strangers(&report, now);
     let peers = report.peers.into_iter().map(|peer| {
-        let filed = record.and_then(|record| record.peer(&peer.key));
+        let filed = record.and_then(|record| record.peer(&peer.public_key));
         let configured_endpoint = filed.and_then(|filed| filed.endpoint.clone());
         PeerStatus {
             problems: advice::of_peer(&peer, configured_endpoint.as_deref()),
-            public_key: show_key(peer.key.as_bytes()),
-            name: given(peer.name),
+            public_key: show_key(peer.public_key.as_bytes()),
+            name: given(peer.name.into()),
             endpoint: peer.endpoint,
             configured_endpoint,
             allowed_ips: peer.allowed_ips,
             persistent_keepalive: given(peer.keepalive_seconds),
-            last_handshake: given(peer.last_handshake),
+            last_handshake: peer.last_handshake.map(|at| at.as_secs()),
             rx_bytes: peer.rx_bytes,
             tx_bytes: peer.tx_bytes,
         }

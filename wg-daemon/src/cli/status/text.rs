@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{InterfaceStatus, PeerStatus, Problem, Status};
+use super::{Advice, InterfaceStatus, PeerStatus, Status};
 use crate::config::printable;
 
 pub fn write(out: &mut dyn Write, status: &Status, now: u64) -> io::Result<()> {
@@ -59,7 +59,7 @@ fn write_peer(out: &mut dyn Write, peer: &PeerStatus, now: u64) -> io::Result<()
     write_problems(out, &peer.problems)
 }
 
-fn write_problems(out: &mut dyn Write, problems: &[Problem]) -> io::Result<()> {
+fn write_problems(out: &mut dyn Write, problems: &[Advice]) -> io::Result<()> {
     problems.iter().try_for_each(|problem| {
         let (code, when) = (&problem.code, ago(problem.seconds_ago));
         writeln!(out, "  problem: {code} ({when}): {}", problem.message)

@@ -35,7 +35,6 @@ use crate::platform::tun::Tun;
 use crate::platform::udp::{self, Sockets};
 use wg_engine::{Device, Endpoint};
 
-pub use crate::platform::poll::{is_ready, readable, wait};
 pub use sender::Sender;
 pub use service::run_service;
 pub use worker::run_worker;

@@ -1,93 +1,94 @@
-//! Prometheus metrics, made from the same report as the status.
+//! Serves the metrics page over HTTP.
+//!
+//! The page is made piece by piece as its reader takes it. A reader that is slow, or has
+//! stalled, therefore costs a small buffer and holds up nobody.
 
-mod http;
+mod page;
 
-use std::fmt::{self, Display, Write};
+use std::convert::Infallible;
+use std::sync::Arc;
 
-use crate::config::show_key;
-use crate::uapi::client::{PeerReport, Report};
+use futures_util::{StreamExt, stream};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Bytes, Frame};
+use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
 
-pub use http::{listen, parse_address, serve};
+use super::clients::{Busy, Clients};
+use super::interface::Interface;
 
-struct Page<'a> {
-    text: &'a mut String,
-    interface: Label<'a>,
+const MAX_CLIENTS: usize = 32;
+/// Bounds a request's head, and what waits to be sent.
+const BUFFER_LEN: usize = 8 << 10;
+const PIECE_LEN: usize = 32 << 10;
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
+
+pub async fn serve(
+    listener: &TcpListener,
+    name: &str,
+    interface: &'static Interface,
+    descriptors: usize,
+) -> Infallible {
+    let name = Arc::<str>::from(name);
+    let answer = |(stream, _), busy| answer(stream, name.clone(), interface, busy);
+    let clients = Clients::new("metrics", MAX_CLIENTS, descriptors);
+    clients
+        .serve(async || listener.accept().await, answer)
+        .await
 }
 
-fn render(interface: &str, report: &Report) -> Result<String, fmt::Error> {
-    let mut text = String::new();
-    let mut page = Page {
-        text: &mut text,
-        interface: Label("interface", interface),
-    };
-    let (version, cipher) = (&report.version, &report.cipher);
-    let build = format!("{}{}", Label("version", version), Label("cipher", cipher));
-    page.family("info", "The release and the cipher in use.", [(build, 1)])?;
-    let single = |value: u64| [("", value)];
-    let up = single(report.link_up.into());
-    page.family("link_up", "Whether the link is up.", up)?;
-    let peers = single(report.peers.len() as u64);
-    page.family("peers", "Configured peers.", peers)?;
-    let handshakes = single(report.handshakes);
-    page.family("handshakes_total", "Completed handshakes.", handshakes)?;
-    let drops = report.drops.iter();
-    page.family(
-        "dropped_packets_total",
-        "Packets dropped, by reason.",
-        drops.map(|(reason, count)| (Label("reason", reason), *count)),
-    )?;
-
-    let each = |value: fn(&PeerReport) -> u64| {
-        report.peers.iter().map(move |peer| {
-            let key = show_key(peer.key.as_bytes());
-            let (key, name) = (Label("public_key", &key), Label("name", &peer.name));
-            (format!("{key}{name}"), value(peer))
-        })
-    };
-    page.family(
-        "peer_received_bytes_total",
-        "UDP payload received from the peer.",
-        each(|peer| peer.rx_bytes),
-    )?;
-    page.family(
-        "peer_sent_bytes_total",
-        "UDP payload sent to the peer.",
-        each(|peer| peer.tx_bytes),
-    )?;
-    page.family(
-        "peer_last_handshake_timestamp_seconds",
-        "Unix time of the last handshake with the peer, or 0.",
-        each(|peer| peer.last_handshake),
-    )?;
-    Ok(text)
-}
-
-impl Page<'_> {
-    fn family(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (impl Display, u64)>,
-    ) -> fmt::Result {
-        let is_counter = name.ends_with("_total");
-        let kind = if is_counter { "counter" } else { "gauge" };
-        writeln!(self.text, "# HELP wg_daemon_{name} {help}")?;
-        writeln!(self.text, "# TYPE wg_daemon_{name} {kind}")?;
-        let interface = self.interface.to_string();
-        let first = interface.trim_start_matches(',');
-        samples.into_iter().try_for_each(|(labels, value)| {
-            writeln!(self.text, "wg_daemon_{name}{{{first}{labels}}} {value}")
-        })
+async fn answer(stream: TcpStream, name: Arc<str>, interface: &'static Interface, busy: Busy) {
+    let service = service_fn(|request| {
+        busy.set(true);
+        std::future::ready(respond(&request, &name, interface))
+    });
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true);
+    http.title_case_headers(true).max_buf_size(BUFFER_LEN);
+    if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
+        log::debug!("a metrics client was not served: {error}");
     }
 }
 
-/// A label with its leading comma.
-struct Label<'a>(&'a str, &'a str);
+fn respond<B>(
+    request: &Request<B>,
+    name: &str,
+    interface: &'static Interface,
+) -> hyper::http::Result<Response<Body>> {
+    let text = |text: &'static str| Full::from(text).boxed_unsync();
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, metrics(name, interface)),
+        (&Method::GET | &Method::HEAD, _) => (StatusCode::NOT_FOUND, text("See /metrics\n")),
+        _ => (StatusCode::METHOD_NOT_ALLOWED, text("")),
+    };
+    Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
+        .header(ALLOW, "GET, HEAD")
+        .body(body)
+}
 
-impl Display for Label<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let value = self.1.replace('\\', r"\\");
-        let value = value.replace('"', "\\\"").replace('\n', r"\n");
-        write!(f, ",{}=\"{value}\"", self.0)
-    }
+fn metrics(name: &str, interface: &'static Interface) -> Body {
+    let count = interface.datapath.device.peer_count();
+    let mut lines = page::lines(name, &interface.report(), count, || interface.peers());
+    let pieces = std::iter::from_fn(move || {
+        let mut piece = lines.next()?;
+        while piece.len() < PIECE_LEN
+            && let Some(line) = lines.next()
+        {
+            piece += &line;
+        }
+        Some(piece)
+    });
+    let frames = stream::iter(pieces).then(async |piece| {
+        tokio::task::yield_now().await;
+        Ok(Frame::data(Bytes::from(piece)))
+    });
+    StreamBody::new(frames).boxed_unsync()
 }

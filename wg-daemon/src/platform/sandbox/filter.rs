@@ -1,8 +1,7 @@
 //! The system calls that a running daemon may make.
 //!
-//! Any other fails with ENOSYS instead of ending the process. The C library and
-//! its name services take up new calls from release to release, and fall back to
-//! the old ones on that error.
+//! Any other fails with ENOSYS instead of ending the process. The C library takes
+//! up new calls from release to release, and falls back to the old ones on that error.
 
 use std::collections::BTreeMap;
 
@@ -17,13 +16,8 @@ const UNCONDITIONAL: &[c_long] = &[
     // Open descriptors.
     libc::SYS_read,
     libc::SYS_readv,
-    libc::SYS_pread64,
     libc::SYS_write,
     libc::SYS_writev,
-    libc::SYS_pwrite64,
-    libc::SYS_lseek,
-    libc::SYS_ftruncate,
-    libc::SYS_fsync,
     libc::SYS_fcntl,
     libc::SYS_close,
     // Sockets.
@@ -82,14 +76,9 @@ const UNCONDITIONAL: &[c_long] = &[
     // Letting go of the caller's directory and terminal.
     libc::SYS_chdir,
     libc::SYS_dup3,
-    // Name services. The C library takes some of these for calls that cannot fail.
-    libc::SYS_uname,
+    // The C library takes these for calls that cannot fail.
     libc::SYS_sysinfo,
-    libc::SYS_getuid,
     libc::SYS_geteuid,
-    libc::SYS_getgid,
-    libc::SYS_getegid,
-    libc::SYS_faccessat,
 ];
 
 /// Older forms of the above, which later architectures never had.
@@ -100,16 +89,15 @@ const LEGACY: &[c_long] = &[
     libc::SYS_stat,
     libc::SYS_unlink,
     libc::SYS_dup2,
-    libc::SYS_access,
 ];
 #[cfg(not(target_arch = "x86_64"))]
 const LEGACY: &[c_long] = &[];
 
-pub fn install() -> super::Outcome {
+pub fn install() -> Result<(), Box<dyn std::error::Error>> {
     Ok(seccompiler::apply_filter_all_threads(&compile()?)?)
 }
 
-fn compile() -> Result<BpfProgram, BackendError> {
+pub fn compile() -> Result<BpfProgram, BackendError> {
     let unconditional = UNCONDITIONAL.iter().chain(LEGACY);
     let mut rules: BTreeMap<_, _> = unconditional.map(|call| (*call, Vec::new())).collect();
     for (call, conditions) in conditional() {
@@ -126,8 +114,15 @@ type Condition = Result<SeccompCondition, BackendError>;
 
 /// Allowed where all the conditions of one entry hold.
 fn conditional() -> Vec<(c_long, Vec<Condition>)> {
-    use libc::{PROT_EXEC, PROT_WRITE};
-    let writing = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
+    use libc::PROT_EXEC;
+    let udp = |family| {
+        let kind = masked(
+            1,
+            !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK),
+            libc::SOCK_DGRAM,
+        );
+        (libc::SYS_socket, vec![is(0, family), kind, is(2, 0)])
+    };
     let ioctl = |request: libc::Ioctl| (libc::SYS_ioctl, vec![is(1, request as c_int)]);
     vec![
         // Threads, but no process. The flags of clone3 are out of a filter's sight.
@@ -138,25 +133,14 @@ fn conditional() -> Vec<(c_long, Vec<Condition>)> {
             libc::SYS_tgkill,
             vec![is(0, std::process::id().cast_signed())],
         ),
-        // Name services read files and load libraries.
-        (libc::SYS_openat, vec![lacks(2, writing)]),
-        #[cfg(target_arch = "x86_64")]
-        (libc::SYS_open, vec![lacks(1, writing)]),
         (libc::SYS_mmap, vec![lacks(2, PROT_EXEC)]),
-        (libc::SYS_mmap, vec![lacks(2, PROT_WRITE)]),
         (libc::SYS_mprotect, vec![lacks(2, PROT_EXEC)]),
-        (libc::SYS_socket, vec![is(0, libc::AF_UNIX)]),
-        (libc::SYS_socket, vec![is(0, libc::AF_INET)]),
-        (libc::SYS_socket, vec![is(0, libc::AF_INET6)]),
-        (
-            libc::SYS_socket,
-            vec![is(0, libc::AF_NETLINK), is(2, libc::NETLINK_ROUTE)],
-        ),
+        udp(libc::AF_INET),
+        udp(libc::AF_INET6),
         ioctl(libc::TUNGETIFF),
         ioctl(libc::TUNGETDEVNETNS),
         ioctl(libc::SIOCGIFINDEX as libc::Ioctl),
         ioctl(libc::FIONBIO),
-        ioctl(libc::FIONREAD),
     ]
 }
 
@@ -176,50 +160,4 @@ fn masked(argument: u8, mask: c_int, value: c_int) -> Condition {
     let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
     let value = value.cast_unsigned().into();
     SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs::{self, File};
-    use std::io;
-    use std::net::UdpSocket;
-    use std::process::Command;
-
-    use nix::sys::signal::kill;
-    use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
-    use nix::unistd::Pid;
-
-    use super::*;
-
-    /// Only the thread that runs `work` is filtered.
-    fn filtered<T>(work: impl FnOnce() -> io::Result<T> + Send) -> Result<(), Option<i32>> {
-        let run = || {
-            seccompiler::apply_filter(&compile().unwrap()).unwrap();
-            work().map(drop).map_err(|error| error.raw_os_error())
-        };
-        std::thread::scope(|scope| scope.spawn(run).join().unwrap())
-    }
-
-    #[test]
-    fn threads_sockets_and_reading_are_allowed() {
-        let thread = || std::thread::Builder::new().spawn(|| ());
-        assert_eq!(filtered(thread), Ok(()));
-        assert_eq!(filtered(|| UdpSocket::bind("127.0.0.1:0")), Ok(()));
-        assert_eq!(filtered(|| fs::read("/dev/null")), Ok(()));
-    }
-
-    #[test]
-    fn programs_writing_signals_and_other_sockets_are_refused() {
-        let netfilter = || {
-            let (family, protocol) = (AddressFamily::Netlink, SockProtocol::NetlinkNetFilter);
-            Ok(socket(family, SockType::Raw, SockFlag::empty(), protocol)?)
-        };
-        let outcomes = [
-            filtered(|| Command::new("true").status()),
-            filtered(|| File::options().write(true).open("/dev/null")),
-            filtered(|| Ok(kill(Pid::this(), None)?)),
-            filtered(netfilter),
-        ];
-        assert_eq!(outcomes, [Err(Some(libc::ENOSYS)); 4]);
-    }
 }

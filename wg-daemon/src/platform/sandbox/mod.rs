@@ -1,21 +1,29 @@
 //! Gives up, after start-up, whatever serving the tunnel does not need.
+//!
+//! Afterwards the process works on the descriptors that it holds, and opens only UDP
+//! sockets. It can open no file, reach no listening socket and start no program.
 
+mod files;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod filter;
+#[cfg(test)]
+mod tests;
 
 use std::error::Error;
 
 use caps::{CapSet, Capability, CapsHashSet};
 use nix::sys::prctl;
 
+pub use files::Exceptions;
+
 type Outcome = Result<(), Box<dyn Error>>;
 
-/// Must precede every thread: capabilities belong to a thread, and a new one
-/// inherits its maker's.
+/// Must precede every thread: capabilities and Landlock's rules belong to a thread, and
+/// a new one inherits its maker's.
 ///
 /// A container may forbid any of the steps. Each stands alone, and none is worth
 /// having no tunnel.
-pub fn enter() {
+pub fn enter(exceptions: Exceptions) {
     let attempt = |what: &str, outcome: Outcome| {
         if let Err(error) = outcome {
             log::warn!("cannot {what}: {error}; carrying on without that protection");
@@ -29,6 +37,10 @@ pub fn enter() {
     attempt(
         "forbid core dumps and tracing",
         prctl::set_dumpable(false).map_err(Into::into),
+    );
+    attempt(
+        "hide files",
+        files::restrict(exceptions).map_err(Into::into),
     );
     attempt("restrict system calls", filter::install());
 }

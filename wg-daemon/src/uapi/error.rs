@@ -1,0 +1,30 @@
+//! Why a control socket could not be set up or used.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::platform;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot set up the control socket {0}: {1}; run as root, or make its directory exist \
+         and be writable"
+    )]
+    Socket(PathBuf, io::Error),
+    #[error(
+        "another daemon is already listening on {0}; stop it, or choose another interface name \
+         (names are shared between network namespaces)"
+    )]
+    AlreadyRunning(PathBuf),
+    #[error("{0} is not up: no wg-daemon serves it")]
+    NotUp(String),
+    #[error("{0} is served by another implementation; use wg and wg-quick for it")]
+    OtherDaemon(String),
+    #[error(
+        "the daemon of {0} hung up before it had answered; it has probably ended, so see its log"
+    )]
+    HungUp(String),
+    #[error(transparent)]
+    Platform(#[from] platform::Error),
+}
