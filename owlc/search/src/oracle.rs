@@ -1,0 +1,70 @@
+//! Judges a program by running it, without asking owlc.
+
+use crate::interpret::{Corruption, Run, Seen, Setting, Stop, Violation};
+use crate::program::Program;
+use crate::tree::Node;
+
+/// The fewest pairs of runs that a verdict rests on. Each choice of corrupt names gets at least one.
+pub const TRIALS: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// No run went wrong.
+    Behaves,
+    /// Some run had no meaning, as when a variable is unbound, and none went wrong.
+    Meaningless,
+    Breaks(Violation),
+}
+
+pub fn ideal(corruption: &Corruption, seed: u64) -> Setting<'_> {
+    Setting {
+        seed,
+        world: 0,
+        corruption,
+        entries: None,
+        watched: None,
+    }
+}
+
+/// The seed and the corrupt names of each trial.
+pub fn trials(program: Program<'_>, count: usize) -> Vec<(u64, Corruption)> {
+    let choices = Corruption::choices(program, 0);
+    // With nothing corrupt there is most to leak, so that choice also takes every other extra trial.
+    let extra = choices
+        .iter()
+        .cycle()
+        .flat_map(|choice| [&choices[0], choice]);
+    let trials = choices.iter().chain(extra).take(count.max(choices.len()));
+    (1..).zip(trials.cloned()).collect()
+}
+
+pub fn judge(program: &Node, count: usize) -> Verdict {
+    let program = Program(&program.parts);
+    if !program.is_ordered() {
+        return Verdict::Meaningless;
+    }
+    let mut verdict = Verdict::Behaves;
+    for (seed, corruption) in trials(program, count) {
+        let mut views = Vec::new();
+        for world in 0..2 {
+            let run = Run::new(
+                program,
+                Setting {
+                    world,
+                    ..ideal(&corruption, seed)
+                },
+            );
+            match run.stop {
+                Some(Stop::Wrong(violation)) => return Verdict::Breaks(violation),
+                Some(_) => verdict = Verdict::Meaningless,
+                None => {}
+            }
+            views.push(run.view);
+        }
+        match views[0].iter().zip(&views[1]).find(|(a, b)| a != b) {
+            None | Some((Seen::Choice(_), Seen::Choice(_))) => {}
+            Some(_) => return Verdict::Breaks(Violation::Leak),
+        }
+    }
+    verdict
+}
