@@ -51,7 +51,10 @@ pub unsafe fn input_and_output<'a, T>(
 
 #[inline]
 fn overlap<T>((from, len): (*const T, usize), (to, room): (*mut T, usize)) -> bool {
-    len != 0 && room != 0 && from < to.wrapping_add(room) && to.cast_const() < from.wrapping_add(len)
+    len != 0
+        && room != 0
+        && from < to.wrapping_add(room)
+        && to.cast_const() < from.wrapping_add(len)
 }
 
 #[inline]

@@ -1,5 +1,4 @@
-//! The engine as a C library, with two interfaces: [`device`], a whole interface with many
-//! peers.
+//! The engine as a C library, with the interface of [`device`].
 //!
 //! The headers in `include/` are generated from these two modules, so their comments are
 //! written for a C programmer. Every function keeps these rules:

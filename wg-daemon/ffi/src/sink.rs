@@ -118,7 +118,9 @@ impl Backlog {
             return Ok(None);
         };
         let (len, path) = (datagram.bytes.len(), datagram.path);
-        out.get_mut(..len).ok_or(len)?.copy_from_slice(&datagram.bytes);
+        out.get_mut(..len)
+            .ok_or(len)?
+            .copy_from_slice(&datagram.bytes);
         self.bytes -= cost(datagram);
         self.datagrams.pop_front();
         Ok(Some(Written::Datagram { len, path }))

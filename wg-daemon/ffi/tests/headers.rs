@@ -32,7 +32,9 @@ fn check(name: &str, source: &str, introduction: &str, style: Style) {
     (config.pragma_once, config.cpp_compat) = (true, true);
     (config.usize_is_size_t, config.no_includes) = (true, true);
     config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into();
-    let builder = Builder::new().with_config(config).with_src(root.join(source));
+    let builder = Builder::new()
+        .with_config(config)
+        .with_src(root.join(source));
     let mut header = Vec::new();
     builder.generate().unwrap().write(&mut header);
 
@@ -40,5 +42,8 @@ fn check(name: &str, source: &str, introduction: &str, style: Style) {
     if env::var_os("UPDATE_HEADERS").is_some() {
         fs::write(&path, &header).unwrap();
     }
-    assert!(fs::read(path).unwrap() == header, "{name} is stale: run `make generate`");
+    assert!(
+        fs::read(path).unwrap() == header,
+        "{name} is stale: run `make generate`"
+    );
 }

@@ -90,7 +90,10 @@ pub unsafe extern "C" fn wgd_device_get(
     let work = |device: &wgd_device| {
         let (buffer, len) = pointers.ok_or(WGD_EINVAL)?;
         let mut text = Measured { buffer, len: 0 };
-        let (port, mark) = (device.listen_port.load(Relaxed), device.fwmark.load(Relaxed));
+        let (port, mark) = (
+            device.listen_port.load(Relaxed),
+            device.fwmark.load(Relaxed),
+        );
         write_configuration(&device.engine, port, mark, system::instant(), &mut text)
             .map_err(|_| WGD_EIO)?;
         *len = text.len;
@@ -132,7 +135,11 @@ fn parse(text: Option<&[u8]>, result: Option<&mut wgd_config_result>) -> Result<
     // To ignore these lines would be to apply half of what the caller wrote.
     let error = error.or_else(|| {
         let (number, _) = lines.find(|(_, line)| !line.is_empty())?;
-        Some((number, WGD_EINVAL, "it follows the empty line that ends a configuration"))
+        Some((
+            number,
+            WGD_EINVAL,
+            "it follows the empty line that ends a configuration",
+        ))
     });
     match (result, error) {
         (None, _) => {}

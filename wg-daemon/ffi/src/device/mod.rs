@@ -106,7 +106,12 @@ pub unsafe extern "C" fn wgd_device_drops(
     count: *mut u64,
 ) -> c_int {
     // SAFETY: the header's contract covers both pointers, and the string's is not null.
-    let (name, count) = unsafe { ((!reason.is_null()).then(|| CStr::from_ptr(reason)), count.as_mut()) };
+    let (name, count) = unsafe {
+        (
+            (!reason.is_null()).then(|| CStr::from_ptr(reason)),
+            count.as_mut(),
+        )
+    };
     let work = |device: &wgd_device| {
         let name = name.ok_or(WGD_EINVAL)?.to_bytes();
         let mut reasons = DropReason::ALL.iter();
@@ -129,7 +134,9 @@ unsafe fn with_device(
 ) -> c_int {
     // SAFETY: the caller answers for the pointer.
     let device = unsafe { device.as_ref() }.ok_or(WGD_EINVAL);
-    guard(WGD_EIO, || device.and_then(work).unwrap_or_else(|error| error))
+    guard(WGD_EIO, || {
+        device.and_then(work).unwrap_or_else(|error| error)
+    })
 }
 
 impl wgd_device {

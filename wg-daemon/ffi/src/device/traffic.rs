@@ -178,8 +178,13 @@ fn receive_one(device: &wgd_device, pair: Pair, now: Now) -> c_int {
     let Some(from) = pair.input.endpoint.read() else {
         return WGD_OK;
     };
-    let (arrival, mut sink) = (Arrival::new(from, pair.input.traffic_class), Sink::default());
-    match sink.run(now, |cx| device.engine.receive(pair.bytes, &arrival, pair.room, cx)) {
+    let (arrival, mut sink) = (
+        Arrival::new(from, pair.input.traffic_class),
+        Sink::default(),
+    );
+    match sink.run(now, |cx| {
+        device.engine.receive(pair.bytes, &arrival, pair.room, cx)
+    }) {
         Ok(Some(packet)) => (pair.output.kind, pair.output.len) = (WGD_PACKET, packet.len()),
         Ok(None) => pair.output.kind = WGD_NOTHING,
         Err(_) => {}
