@@ -248,6 +248,7 @@ fn settings_that_do_not_fit_are_refused() {
 fn programs_that_could_repeat_a_nonce_are_refused() {
     let prelude = "counter n<i> @ a
         name k<i> : st_aead Data<adv> aad h. true nonce n @ a
+        name other<i> : st_aead Data<adv> aad h. true nonce n @ a
         struct s<i> { key : Name(k<i>) }
         struct outer<i> { inner : s<session i> }
         struct both<i> { left : s<session i>, right : s<session i> }
@@ -262,18 +263,13 @@ fn programs_that_could_repeat_a_nonce_are_refused() {
             "one ticket is spent",
         ),
         (
-            "(x : s<session i>) @ a : both<session i> = both<session i>(x, x)",
+            "() @ a : both<session i> = let x = s<session i>(get(other<i>)) in both<session i>(x, x)",
             "two states that count",
         ),
         (
             "(x : s<session i>) @ a : s<session i> = parse x as s<session i>(key) in
              let c = st_aead_enc<n<i>>(key, 0x, 0x) in output c; x",
             "moves a key out of `s`",
-        ),
-        (
-            "(x : outer<session i>) @ a : Data<adv> = parse x as outer<session i>(y) in
-             parse y as s<session i>(key) in st_aead_enc<n<i>>(key, 0x, 0x)",
-            "away from",
         ),
     ] {
         expect(

@@ -126,3 +126,8 @@ fn key_derivation() {
 fn erased_indices() {
     run(BUILD, include_str!("rules/instances.txt"));
 }
+
+#[test]
+fn what_the_specification_reveals() {
+    run(CHECK, include_str!("rules/specification.txt"));
+}

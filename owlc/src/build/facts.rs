@@ -9,6 +9,7 @@ use super::identifiers::type_name;
 use crate::concrete::ir::{Field, Program, Routine, Secrecy, Struct, Type, Var};
 use crate::diagnostic::Span;
 use crate::settings::Settings;
+use crate::spec::Zero;
 
 /// A statement, as its routine and its target.
 pub(super) type Site = (String, Var);
@@ -54,6 +55,8 @@ pub(super) struct Context<'a> {
     pub program: &'a Program,
     pub settings: &'a Settings,
     pub facts: &'a Facts,
+    /// The counters that the specification starts at zero.
+    pub zeros: &'a BTreeMap<String, Zero>,
 }
 
 /// How the secret bytes in a value are held.

@@ -9,13 +9,12 @@ mod package;
 mod types;
 mod write;
 
-use std::collections::BTreeSet;
-
 use crate::concrete::ir::{Program, Secrecy, Type};
 use crate::diagnostic::{self, Diagnostic, Span, refuse};
 use crate::settings::Settings;
+use crate::spec;
 use crate::vendor::Files;
-use facts::{Context, Facts, Home};
+use facts::{Context, Facts};
 use formats::Formats;
 pub(crate) use write::{format, write};
 
@@ -81,12 +80,14 @@ pub(crate) fn generate(
     settings: &Settings,
     stem: &str,
 ) -> diagnostic::Result<Generated> {
+    let zeros = &spec::zeros(program, settings, &spec::compile(program, settings)?);
     let mut facts = Facts::default();
     for _ in 0..MOST_PASSES {
         let context = Context {
             program,
             settings,
             facts: &facts,
+            zeros,
         };
         // Homes depend on what is known of states so far, so each pass finds them anew.
         let mut learned = Facts {
@@ -105,7 +106,6 @@ pub(crate) fn generate(
             )?);
         }
         if learned == facts {
-            check_counters(context)?;
             let files = package::assemble(context, stem, &functions, &formats)?;
             let warnings = facts.misfits.iter().map(|&(span, found, needed)| {
                 Diagnostic::warning(
@@ -129,27 +129,4 @@ pub(crate) fn generate(
         "the states of this program form too long a chain",
         "merge some of its routines",
     )
-}
-
-/// A counter that generated code keeps must not have a second life with the caller.
-fn check_counters(Context { program, facts, .. }: Context<'_>) -> diagnostic::Result<()> {
-    let kept = facts
-        .homes
-        .iter()
-        .filter(|(_, home)| **home != Home::Supplied);
-    let kept: BTreeSet<&String> = kept.map(|((_, counter), _)| counter).collect();
-    for ((routine, counter), home) in &facts.homes {
-        if *home == Home::Supplied && kept.contains(counter) {
-            return refuse(
-                program
-                    .routine(routine)
-                    .map_or(Span::default(), |routine| routine.span),
-                format!(
-                    "`{routine}` uses the counter `{counter}` away from the routine or state that keeps it"
-                ),
-                "keep the key in a struct built by a def with a session index, and take that struct as a parameter",
-            );
-        }
-    }
-    Ok(())
 }

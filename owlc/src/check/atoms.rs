@@ -26,6 +26,8 @@ pub(super) struct Site<'a> {
     pub parties: Vec<Term>,
     /// What the values computed here demand, until the checker proves it.
     pub pending: RefCell<Vec<(Span, Goals)>>,
+    /// The declared names that code here has fetched, with their indices.
+    pub fetched: RefCell<Vec<(String, Vec<Term>)>>,
 }
 
 impl Mode<'_> {
@@ -168,15 +170,17 @@ impl<'a> Meaning<'a> {
         mode: Mode<'_>,
         secret: bool,
     ) -> Result<()> {
-        if let Mode::Ghost = mode {
+        let Mode::Code(site) = mode else {
             return Ok(());
-        }
+        };
         let (target, scope) = self.unalias(name, scope)?;
         if let NameKind::Declared(used, _) = &*target.kind
             && let declared = self.items.names[used.name.text.as_str()]
             && let NameDefinition::Base { localities, .. } = &declared.definition
         {
             let inner = self.real_instance(used, &declared.head, &scope)?;
+            let instance = (used.name.text.clone(), scope.indices(used.indices.iter()));
+            site.fetched.borrow_mut().push(instance);
             return if secret {
                 self.held_here(&used.name, localities, &inner, mode)
             } else {

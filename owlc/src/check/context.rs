@@ -3,6 +3,7 @@
 use super::atoms::Site;
 use super::counters::Counts;
 use super::goals::{Goal, Goals};
+use super::justify::Visits;
 use super::meaning::Meaning;
 use super::prover::Prover;
 use super::terms::{FALSE, Term, Terms};
@@ -58,6 +59,7 @@ pub(super) struct Checker<'a> {
     pub counts: Counts<'a>,
     /// How many `pcase` and `corr_case` enclose the current expression.
     pub splits: usize,
+    pub visits: Visits<'a>,
 }
 
 impl<'a> Checker<'a> {
@@ -70,6 +72,7 @@ impl<'a> Checker<'a> {
             site: Site::default(),
             counts: Counts::default(),
             splits: 0,
+            visits: Visits::default(),
         }
     }
 

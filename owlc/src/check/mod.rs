@@ -12,6 +12,7 @@
 //! | `meaning`, `atoms`, `built_in`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
 //! | `routines`, `matching`, `proofs`, `crypto`, `counters`, `kdf`, `declarations` | the typing rules |
 //! | `report` | what a reader must agree to |
+//! | `justify` | the specification adds nothing to what they permit |
 
 mod atoms;
 mod axioms;
@@ -24,6 +25,7 @@ mod declarations;
 mod demands;
 mod events;
 mod goals;
+mod justify;
 mod kdf;
 mod keys;
 mod labels;
@@ -50,6 +52,7 @@ use crate::solver::Solver;
 use crate::syntax::ast::{DeclarationKind, Def};
 use crate::{Error, on_large_stack};
 use context::{Checked, Checker, Findings, Stop};
+use justify::{Specified, Usage};
 use meaning::Meaning;
 use prover::Prover;
 use terms::Terms;
@@ -63,6 +66,19 @@ pub(crate) fn check(
     items: &Items<'_>,
     sources: &Sources,
     settings: &Settings,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<String, Error> {
+    justify::with_specification(items, sources, settings, |specified| {
+        check_against(items, sources, settings, specified, progress)
+    })
+}
+
+/// `specified` is `None` for a program that cannot be compiled.
+fn check_against(
+    items: &Items<'_>,
+    sources: &Sources,
+    settings: &Settings,
+    specified: Option<Specified<'_>>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<String, Error> {
     let routines = items
@@ -95,7 +111,11 @@ pub(crate) fn check(
                 sources,
                 steps: &Cell::new(0),
             };
-            let outcome = run(job, Checker::new(meaning, Prover::new(&terms, &mut solver)));
+            let outcome = run(
+                job,
+                specified,
+                Checker::new(meaning, Prover::new(&terms, &mut solver)),
+            );
             failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
             outcomes.push((number, outcome));
         }
@@ -119,11 +139,13 @@ pub(crate) fn check(
     let mut outcomes: Vec<_> = by_thread.into_iter().flatten().collect();
     outcomes.sort_by_key(|&(number, _)| number);
     let mut all = Findings::default();
+    let mut usages = Vec::new();
     for (_, outcome) in outcomes {
-        let findings = outcome.map_err(|stop| match stop {
+        let (findings, usage) = outcome.map_err(|stop| match stop {
             Stop::Refused(diagnostic) => Error::Refused(diagnostic.render(sources)),
             Stop::Solver(error) => error,
         })?;
+        usages.extend(usage);
         all.assumptions.extend(findings.assumptions);
         all.secret_verifications
             .extend(findings.secret_verifications);
@@ -132,10 +154,19 @@ pub(crate) fn check(
         all.exposures.extend(findings.exposures);
         all.questions += findings.questions;
     }
+    if let Some(specified) = specified {
+        specified
+            .justify_runs(items, &usages)
+            .map_err(|diagnostic| Error::Refused(diagnostic.render(sources)))?;
+    }
     Ok(report::report(&all, items, settings, sources))
 }
 
-fn run<'a>(job: Job<'a>, mut checker: Checker<'a>) -> Checked<Findings> {
+fn run<'a>(
+    job: Job<'a>,
+    specified: Option<Specified<'_>>,
+    mut checker: Checker<'a>,
+) -> Checked<(Findings, Option<Usage>)> {
     for axiom in checker.meaning.axioms()? {
         checker.prover.learn(axiom);
     }
@@ -143,8 +174,12 @@ fn run<'a>(job: Job<'a>, mut checker: Checker<'a>) -> Checked<Findings> {
         Some(def) => checker.routine(def)?,
         None => checker.declarations()?,
     }
-    Ok(Findings {
+    let usage = (job.zip(specified))
+        .map(|(def, specified)| checker.justify(def, specified))
+        .transpose()?;
+    let findings = Findings {
         questions: checker.prover.questions,
         ..checker.findings
-    })
+    };
+    Ok((findings, usage))
 }

@@ -100,7 +100,21 @@ impl<'a> Checker<'a> {
             .try_for_each(|(span, goals)| self.require(span, goals))
     }
 
+    /// Checks an expression, and notes what was known around it.
     pub fn expr(
+        &mut self,
+        expr: &'a Expr,
+        scope: &Scope<'a>,
+        expected: Option<&Expected<'a>>,
+    ) -> Checked<Value<'a>> {
+        let before = self.visits.point(self.prover.facts());
+        let value = self.apply_rule(expr, scope, expected)?;
+        self.visits
+            .record(expr, scope, before, self.prover.facts(), &value);
+        Ok(value)
+    }
+
+    fn apply_rule(
         &mut self,
         expr: &'a Expr,
         scope: &Scope<'a>,

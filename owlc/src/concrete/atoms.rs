@@ -2,7 +2,8 @@
 
 use super::builder::{Builder, Scope};
 use super::conversions::mismatch;
-use super::ir::{Crypto, Op, Secrecy, Type, Var};
+use super::instances::NAME;
+use super::ir::{Crypto, Op, Purpose, Secrecy, Type, Var};
 use crate::diagnostic::{Result, Span, refuse};
 use crate::resolve::{BuiltIn, Function};
 use crate::settings::KEY_LENGTH;
@@ -106,7 +107,7 @@ impl<'a> Builder<'a> {
         let declared = self.formats.items.names[used.name.text.as_str()];
         match &declared.definition {
             NameDefinition::Base { localities, .. } => {
-                self.single_instance("name", used)?;
+                self.single_instance(NAME, used)?;
                 Ok((&used.name, localities))
             }
             NameDefinition::Alias { target, .. } => {
@@ -149,7 +150,8 @@ impl<'a> Builder<'a> {
         parameters: &'a [Parameter],
         arguments: &'a [Atom],
     ) -> Result<Option<Var>> {
-        let (op, ty) = match self.formats.items.function(name) {
+        let function = self.formats.items.function(name);
+        let (op, ty) = match function {
             Function::Field(..) | Function::BuiltIn(BuiltIn::BothLemmas) => return Ok(None),
             Function::Macro(definition) => {
                 let mut variables = Vec::new();
@@ -203,7 +205,12 @@ impl<'a> Builder<'a> {
                 self.built_in(name, function, &operands)?
             }
         };
-        Ok(Some(self.emit(op, ty, span)))
+        let var = self.emit(op, ty, span);
+        Ok(Some(match function {
+            Function::BuiltIn(BuiltIn::CheckNonce) => self.mark(var, Purpose::NonceCheck),
+            Function::Uninterpreted { .. } => self.mark(var, Purpose::Function(name.text.clone())),
+            _ => var,
+        }))
     }
 
     /// `None` if any of them is ghost.

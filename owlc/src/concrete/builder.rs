@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::formats::Formats;
-use super::ir::{self, Block, End, Op, Secrecy, Statement, Type, Var, Variable};
+use super::instances::HOST;
+use super::ir::{self, Block, End, Op, Purpose, Secrecy, Statement, Type, Var, Variable};
 use super::{Sampling, Uses};
 use crate::diagnostic::{Result, Sources, Span, refuse};
 use crate::syntax::ast::{self, Ident};
@@ -109,7 +110,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn fresh(&mut self, ty: Type) -> Var {
-        self.variables.push(Variable { name: None, ty });
+        self.variables.push(Variable {
+            name: None,
+            ty,
+            purpose: None,
+        });
         Var(self.variables.len() - 1)
     }
 
@@ -134,6 +139,11 @@ impl<'a> Builder<'a> {
         };
         self.statements.push(Statement { target, op, span });
         target
+    }
+
+    pub fn mark(&mut self, var: Var, purpose: Purpose) -> Var {
+        self.variables[var.0].purpose = Some(purpose);
+        var
     }
 
     pub fn bind(&mut self, name: &'a Ident, var: Option<Var>) {
@@ -191,7 +201,7 @@ impl<'a> Builder<'a> {
         }
         let var = self.emit(Op::Sample(name.to_owned()), ty, span);
         self.held.push((name.to_owned(), var));
-        var
+        self.mark(var, Purpose::Sample(name.to_owned()))
     }
 
     pub fn index(&self, index: &'a Ident) -> &'a str {
@@ -213,7 +223,7 @@ impl<'a> Builder<'a> {
     /// Calls are inlined, and the host is not told the indices of a routine that it implements.
     pub fn instances_of_call(&mut self, def: &ast::Def, call: &'a ast::Indexed) -> Result<()> {
         if def.body.is_none() {
-            return self.single_instance("host's routine", call);
+            return self.single_instance(HOST, call);
         }
         let callee = &self.callees[call.name.text.as_str()].instances;
         self.uses.instances.add_call(callee, &def.head, call)

@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Outcome};
 use super::formats::describe;
-use super::ir::{Arm, Block, End, Op, Secrecy, Type, Var};
+use super::ir::{Arm, Block, End, Op, Purpose, Secrecy, Type, Var};
 use crate::diagnostic::{Result, Span, refuse};
 
 impl Builder<'_> {
@@ -26,11 +26,11 @@ impl Builder<'_> {
             }
             (Type::Bytes(..), Type::Struct(name)) => {
                 let end = self.parse_struct(var, name, span)?;
-                Ok(self.nested(end, to, span))
+                Ok(self.conversion(end, to, span))
             }
             (Type::Bytes(..), Type::Enum(name)) => {
                 let end = self.parse_enum(var, name, span)?;
-                Ok(self.nested(end, to, span))
+                Ok(self.conversion(end, to, span))
             }
             (Type::Option(from), Type::Option(payload)) => {
                 self.convert_option(var, from, payload, span)
@@ -200,7 +200,12 @@ impl Builder<'_> {
                 body,
             });
         }
-        Ok(self.nested(End::Case { value: var, arms }, &ty, span))
+        Ok(self.conversion(End::Case { value: var, arms }, &ty, span))
+    }
+
+    fn conversion(&mut self, end: End, ty: &Type, span: Span) -> Var {
+        let var = self.nested(end, ty, span);
+        self.mark(var, Purpose::Conversion)
     }
 
     fn nested(&mut self, end: End, ty: &Type, span: Span) -> Var {

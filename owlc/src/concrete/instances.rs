@@ -6,11 +6,20 @@ use std::collections::BTreeMap;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::syntax::ast::{Ident, Indexed};
 
+pub(super) const NAME: &str = "name";
+pub(super) const HOST: &str = "host's routine";
+
 /// For each kind of thing and its name, the routine's indices at its first use, and the place.
 #[derive(Default)]
 pub(super) struct Instances(BTreeMap<(&'static str, String), (Vec<String>, Span)>);
 
 impl Instances {
+    /// Each kind, name and list of indices.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &str, &[String])> {
+        let entries = self.0.iter();
+        entries.map(|((what, name), (indices, _))| (*what, name.as_str(), indices.as_slice()))
+    }
+
     pub fn add(&mut self, what: &'static str, name: &Ident, indices: Vec<String>) -> Result<()> {
         let Ident { span, text } = name;
         let (first, first_span) = self

@@ -21,6 +21,8 @@ pub(crate) struct Program {
     pub structs: Vec<Struct>,
     pub enums: Vec<Enum>,
     pub routines: Vec<Routine>,
+    /// The counters that have a session index.
+    pub counters_of_runs: BTreeSet<String>,
 }
 
 /// A key or nonce declared with `name`.
@@ -109,6 +111,20 @@ pub(crate) struct Variable {
     /// As in the source, so not unique. `None` for an intermediate result.
     pub name: Option<String>,
     pub ty: Type,
+    pub purpose: Option<Purpose>,
+}
+
+/// What the operation that binds a variable stands for, where its tree does not show it.
+/// This tells `owlc check` which goal to prove, and a wrong one only fails the proof.
+#[derive(Clone, Debug)]
+pub(crate) enum Purpose {
+    /// A branch that the source lacks, which fits a value to another format.
+    Conversion,
+    NonceCheck,
+    /// The uninterpreted `func` of this name.
+    Function(String),
+    /// The value of this name.
+    Sample(String),
 }
 
 #[derive(Clone, Debug)]
@@ -206,7 +222,7 @@ pub(crate) enum Op {
     /// Of public bytes.
     Output(Var),
     /// A fresh secret value for a name that belongs to this run: one with a
-    /// session index and one locality, which no other routine gets, in a routine
+    /// new session index and one locality, which no other routine gets, in a routine
     /// with at most one call. At most once per name on a path;
     /// a later `get` reuses the variable.
     Sample(String),

@@ -420,6 +420,7 @@ impl Compiler<'_> {
 
     fn is_inlined(&self, target: Var, value: &Expr) -> bool {
         self.names[target.0].is_none()
+            && self.routine.variable(target).purpose.is_none()
             && total_size(value).is_some_and(|size| size <= LARGEST_INLINED)
     }
 

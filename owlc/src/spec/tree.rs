@@ -56,6 +56,26 @@ pub(crate) enum Node {
     Halt(Fault),
 }
 
+impl Node {
+    /// The trees of which a branch runs one.
+    pub(crate) fn ways(&self) -> Vec<&Tree> {
+        match self {
+            Self::If(_, then, otherwise) => vec![then, otherwise],
+            Self::Case(_, arms) => arms.iter().map(|arm| &arm.tree).collect(),
+            Self::Unpack(_, _, then) => vec![then],
+            Self::Parse {
+                alternatives,
+                otherwise,
+                ..
+            } => {
+                let trees = alternatives.iter().map(|alternative| &alternative.tree);
+                trees.chain([&**otherwise]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
 pub(crate) struct Arm {
     pub variant: String,
     pub payload: Option<Var>,
@@ -68,6 +88,7 @@ pub(crate) struct Alternative {
     pub tree: Tree,
 }
 
+#[derive(PartialEq, Eq)]
 pub(crate) enum Part {
     Constant(Vec<u8>),
     Fixed(usize),

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::names;
 use super::refusal::{Locate, Result, refuse};
 use super::rust::{Crate, Declaration, Function, Getter, Kind, Ty};
-use crate::concrete::ir::{Op, Program, Routine, Secrecy, Struct, Type};
+use crate::concrete::ir::{Program, Routine, Secrecy, Struct, Type};
 use crate::settings::Settings;
+use crate::spec::{hands_out, named_within, states};
 
 pub(super) struct Interface<'a> {
     program: &'a Program,
@@ -27,6 +28,7 @@ impl<'a> Interface<'a> {
         package: &'a Crate,
         exported: &[&Routine],
     ) -> Result<Self> {
+        let all_states = states(program, settings);
         let (rust_names, states, host) = Default::default();
         let mut this = Self {
             program,
@@ -85,8 +87,7 @@ impl<'a> Interface<'a> {
                     .filter(|routine| hands_out(program, routine, &item.name))
             };
             let is_sealed = accepted.contains(&item.name) && builders().next().is_some();
-            let is_secret = program.secrecy(&Type::Struct(item.name.clone())) == Secrecy::Secret;
-            let is_state = is_sealed && is_secret && builders().any(|routine| routine.per_run);
+            let is_state = all_states.contains(item.name.as_str());
             this.states.extend(is_state.then_some(rust));
             this.check_struct(item, declaration, is_sealed, is_state)
                 .in_rust(&declaration.place)
@@ -266,40 +267,4 @@ pub(super) fn parameter_types(routine: &Routine) -> impl Iterator<Item = &Type> 
         .parameters
         .iter()
         .map(|var| &routine.variable(*var).ty)
-}
-
-/// The structs and enums in the types, at any depth.
-fn named_within<'a>(
-    program: &'a Program,
-    types: impl IntoIterator<Item = &'a Type>,
-) -> BTreeSet<&'a String> {
-    let (mut pending, mut named): (Vec<&Type>, _) = (types.into_iter().collect(), BTreeSet::new());
-    while let Some(ty) = pending.pop() {
-        if !matches!(ty, Type::Struct(name) | Type::Enum(name) if !named.insert(name)) {
-            pending.extend(program.parts(ty));
-        }
-    }
-    named
-}
-
-/// Whether `routine`, with those that it calls, builds the struct and can pass it to the caller.
-fn hands_out(program: &Program, routine: &Routine, name: &String) -> bool {
-    let (mut pending, mut seen) = (vec![routine], BTreeSet::new());
-    let (mut outgoing, mut is_built) = (vec![&routine.result], false);
-    while let Some(routine) = pending.pop() {
-        let Some(body) = &routine.body else {
-            outgoing.extend(parameter_types(routine));
-            continue;
-        };
-        for op in body.operations() {
-            match op {
-                Op::Struct(built, _) => is_built |= built == name,
-                Op::Call(callee, _) if seen.insert(callee) => {
-                    pending.extend(program.routine(callee))
-                }
-                _ => {}
-            }
-        }
-    }
-    is_built && named_within(program, outgoing).contains(name)
 }

@@ -15,7 +15,7 @@ use super::refusal::{Locate, Result, refuse};
 use super::rust::{Handle, Machine, Ty, Value};
 use super::signature::{Role, Signature, ticket};
 use super::term::{Node, Source, Term, Terms};
-use crate::spec::Function;
+use crate::spec::{self, Function};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Home {
@@ -36,6 +36,7 @@ pub(super) fn homes(
     signature: &Signature<'_>,
     paths: &Paths<'_>,
 ) -> Result<Homes> {
+    let zeros = spec::zeros(subject.program, subject.settings, subject.specification);
     let mut homes = Homes::new();
     for role in &signature.roles {
         if let Role::Handle(Handle::Counter(name)) = role {
@@ -47,7 +48,11 @@ pub(super) fn homes(
         let mut meaning = Meaning::new(subject, paths, BTreeMap::new(), true);
         let _ = meaning.run(signature.routine, arguments.clone())?;
         for (counter, key, span) in meaning.nonces {
-            let home = home(subject, signature, &paths.terms, &arguments, key).in_owl(span)?;
+            let home = if zeros.contains_key(&counter) {
+                home(subject, signature, &paths.terms, &arguments, key).in_owl(span)?
+            } else {
+                Home::Supplied
+            };
             let is_shared = matches!(home, Home::Ticket(_))
                 && homes.iter().any(|it| *it.1 == home && *it.0 != counter);
             let is_missing = home == Home::Supplied && !homes.contains_key(&counter);
@@ -63,6 +68,7 @@ pub(super) fn homes(
     Ok(homes)
 }
 
+/// Of a counter that the specification starts at zero.
 fn home(
     subject: &Subject<'_>,
     signature: &Signature<'_>,
@@ -86,15 +92,7 @@ fn home(
             }
         };
     }
-    let is_fresh = terms
-        .ingredients(key)
-        .iter()
-        .any(|it| matches!(it.source, Source::Sample(_)));
-    Ok(if is_fresh {
-        Home::Fresh
-    } else {
-        Home::Supplied
-    })
+    Ok(Home::Fresh)
 }
 
 /// The counter that each kind of state gives tickets for, by the struct's Rust path.

@@ -35,12 +35,12 @@ impl Lowering<'_> {
     pub(super) fn pair(&mut self, counter: &str, key: &Piece) -> Result<()> {
         let within = key.origin.within;
         let home = match within.and_then(|index| Some((index, self.state_parameter(index)?))) {
+            _ if !self.context.zeros.contains_key(counter) => Home::Supplied,
             Some((index, state)) => {
                 self.carry(&state.clone(), counter)?;
                 Home::Carried(index)
             }
-            None if key.origin.fresh => Home::Local,
-            None => Home::Supplied,
+            None => Home::Local,
         };
         let entry = self
             .learned
