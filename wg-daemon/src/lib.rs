@@ -4,7 +4,6 @@
 mod cli;
 mod config;
 mod daemon;
-mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod manager;

@@ -1,19 +1,23 @@
 //! The command line.
 
+mod error;
 mod options;
 mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::FalseyValueParser;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
+use ipnet::IpNet;
 
+use crate::cli::error::Error;
 use crate::cli::options::{Descriptors, Options, parse_interface_name};
-use crate::error::Error;
 use crate::platform::log;
 use crate::{daemon, manager};
 
@@ -51,11 +55,19 @@ enum Command {
         file: Conf,
         #[command(flatten)]
         options: Options,
+        #[command(flatten)]
+        protection: Protection,
     },
     /// Undo all that up did, also after a crash
     Down(Conf),
     /// Apply the changes in a file without disturbing the other peers
-    Reload(Conf),
+    Reload {
+        #[command(flatten)]
+        file: Conf,
+        /// Only list what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Report the errors and likely mistakes in a file
     Check(Conf),
     /// Show peers and traffic, and why a tunnel is silent
@@ -76,6 +88,31 @@ struct Conf {
     conf: PathBuf,
 }
 
+#[derive(Args)]
+struct Protection {
+    /// Until down, let nothing leave but the tunnel, loopback, DHCP and neighbour discovery
+    #[arg(long, env = "WG_KILL_SWITCH", value_parser = FalseyValueParser::new())]
+    kill_switch: bool,
+
+    /// Keep these prefixes outside a full tunnel and its kill switch
+    #[arg(long, env = "WG_EXCLUDE", value_name = "PREFIX", value_parser = parse_prefixes)]
+    exclude: Vec<Prefixes>,
+}
+
+type Prefixes = Vec<IpNet>;
+
+/// Reads a list as `Address` has it: apart by commas or spaces, and a bare address for itself.
+fn parse_prefixes(text: &str) -> Result<Prefixes, String> {
+    let items = text.split(|c: char| c == ',' || c.is_whitespace());
+    let parse = |item: &str| {
+        let prefix = item
+            .parse()
+            .or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
+        prefix.map_err(|_| format!("{item:?} is not an address or a prefix such as 192.168.0.0/16"))
+    };
+    items.filter(|item| !item.is_empty()).map(parse).collect()
+}
+
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches();
@@ -84,7 +121,8 @@ pub fn main() -> ExitCode {
         Err(error) => {
             let message = error.to_string();
             let cause = message.lines().next().unwrap_or_default();
-            manager::refuse_start(&cause).unwrap_or_else(|| error.exit())
+            let refused = manager::refuse_start(&cause).unwrap_or_else(|| error.exit());
+            refused.map_err(Error::from)
         }
     };
     match outcome {
@@ -110,15 +148,28 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         log::start_for_command();
     }
     match command {
-        Command::Up { file, options } => {
+        Command::Up {
+            file,
+            options,
+            protection,
+        } => {
             let flags = matches.subcommand_matches("up").map(given_flags);
-            manager::up(&file.conf, &options.settings(), &flags.unwrap_or_default())
+            let protection = manager::Protection {
+                kill_switch: protection.kill_switch,
+                excluded: protection.exclude.concat(),
+            };
+            let (settings, flags) = (options.settings(), flags.unwrap_or_default());
+            Ok(manager::up(&file.conf, &settings, &flags, &protection)?)
         }
-        Command::Down(file) => manager::down(&file.conf),
-        Command::Reload(file) => manager::reload(&file.conf),
-        Command::Check(file) => manager::check(&file.conf),
+        Command::Down(file) => Ok(manager::down(&file.conf)?),
+        Command::Reload { file, dry_run } => print(manager::reload(&file.conf, dry_run)?),
+        Command::Check(file) => print(manager::check(&file.conf)?),
         Command::Status { interface, json } => status::run(interface.as_deref(), json),
     }
+}
+
+fn print(text: impl std::fmt::Display) -> Result<(), Error> {
+    Error::of_output(writeln!(std::io::stdout(), "{text}"))
 }
 
 /// The [`Options`] that were on the command line, spelt out for another one.

@@ -30,7 +30,7 @@ use diagnostic::Diagnostics;
 pub use edit::Document;
 pub use error::Error;
 pub use values::{endpoint as parse_endpoint, printable, show_key};
-pub use write::{rehearse_save, save};
+pub use write::save;
 
 const DIRECTORY: &str = "/etc/wireguard";
 /// Room for as many peers and prefixes as an interface can hold, so that whatever is
@@ -42,7 +42,7 @@ const MAX_PIPE_LEN: u64 = 16 << 20;
 const MAX_INTERFACE_NAME_LEN: usize = 15;
 pub const LEAST_IPV6_MTU: u32 = 1280;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     /// Boxed, so that moving the configuration leaves no copy of it behind.
     pub private_key: Option<Box<PrivateKey>>,
@@ -59,7 +59,7 @@ pub struct Config {
     pub peers: Vec<PeerConfig>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PeerConfig {
     pub key: PublicKey,
     /// Empty for none.

@@ -15,12 +15,6 @@ pub fn save(config: &Config, path: &Path) -> io::Result<()> {
     files::replace(&path.canonicalize().or_else(|_| absolute(path))?, &text)
 }
 
-/// Writes the file's own bytes back, which fails where [`save`] would.
-pub fn rehearse_save(path: &Path) -> io::Result<()> {
-    let text = Zeroizing::new(std::fs::read(path)?);
-    files::replace(&path.canonicalize()?, &text)
-}
-
 impl Config {
     /// The file that says this, and no more.
     pub fn to_text(&self) -> Zeroizing<Vec<u8>> {

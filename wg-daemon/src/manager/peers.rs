@@ -1,37 +1,26 @@
-//! The request that takes a daemon's peers to a file's, and names no other peer.
+//! The request that takes a daemon's peers to a file's. It names no peer that stays the same, so
+//! those keep their sessions and lose no packet.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 
-use super::blocking::{PeerReport, Report, Request};
-use super::endpoints::Endpoints;
+use super::names::Endpoints;
 use super::record::Record;
+use super::summary::Summary;
 use crate::config::Config;
-
-#[derive(Default)]
-pub struct Tally {
-    added: usize,
-    changed: usize,
-    removed: usize,
-}
+use crate::uapi::{PeerReport, Report, Request};
 
 pub fn write_difference(
-    request: &mut Request,
+    (request, summary): (&mut Request, &mut Summary),
     config: &Config,
     endpoints: &Endpoints,
     live: &Report,
     record: &Record,
-) -> Tally {
-    let mut tally = Tally::default();
-    let mut unlisted: HashMap<_, _> = live
-        .peers
-        .iter()
-        .map(|peer| (peer.public_key, peer))
-        .collect();
+) {
+    let mut unlisted: HashMap<_, _> = live.peers.iter().map(|p| (p.public_key, p)).collect();
     for peer in &config.peers {
         let (found, blank) = (unlisted.remove(&peer.key), PeerReport::new(peer.key));
         let live = found.unwrap_or(&blank);
-        // A key that the file never had came from a hook, and stays.
+        // A key that the file never had came from somewhere else, and stays.
         let had_key = record.peer(&peer.key).is_some_and(|p| p.has_preshared_key);
         let new_key =
             peer.preshared_key != live.preshared_key && (peer.preshared_key.is_some() || had_key);
@@ -39,14 +28,21 @@ pub fn write_difference(
         let endpoint = endpoint.filter(|endpoint| Some(**endpoint) != live.endpoint);
         let new_nets =
             HashSet::<_>::from_iter(&peer.allowed_ips) != HashSet::from_iter(&live.allowed_ips);
-        let new_details =
-            (&*peer.name, peer.keepalive_seconds) != (&*live.name, live.keepalive_seconds);
+        let differences = [
+            ("name", *peer.name != *live.name),
+            ("PresharedKey", new_key),
+            ("AllowedIPs", new_nets),
+            ("Endpoint", endpoint.is_some()),
+            (
+                "PersistentKeepalive",
+                peer.keepalive_seconds != live.keepalive_seconds,
+            ),
+        ];
+        let changed: Vec<_> = differences.iter().filter(|d| d.1).map(|d| d.0).collect();
         match found {
-            None => tally.added += 1,
-            Some(_) if new_key || endpoint.is_some() || new_nets || new_details => {
-                tally.changed += 1
-            }
-            Some(_) => continue,
+            None => summary.add_peer(&peer.key, &peer.name),
+            Some(_) if changed.is_empty() => continue,
+            Some(_) => summary.change_peer(&peer.key, &peer.name, &changed),
         }
 
         request.peer(&peer.key).line("name", &peer.name);
@@ -65,23 +61,9 @@ pub fn write_difference(
             }
         }
     }
-    for key in unlisted.keys() {
-        request.peer(key).line("remove", true);
-        tally.removed += 1;
-    }
-    tally
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            added,
-            changed,
-            removed,
-        } = self;
-        write!(
-            f,
-            "{added} peer(s) added, {changed} changed, {removed} removed"
-        )
+    let removed = live.peers.iter();
+    for peer in removed.filter(|peer| unlisted.contains_key(&peer.public_key)) {
+        request.peer(&peer.public_key).line("remove", true);
+        summary.remove_peer(&peer.public_key, &peer.name);
     }
 }

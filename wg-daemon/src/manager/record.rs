@@ -1,28 +1,23 @@
-//! What `up` did, kept beside the control socket so that it outlives a crash but
-//! not a reboot. It holds no key, unless the text of a hook does.
+//! What `up` did, so that any later process can undo it.
+//!
+//! The record lists every step that is done or may be, so it is stored before a step is taken.
+//! It holds no key, unless the text of a hook does.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wg_glue::PublicKey;
+use wg_engine::PublicKey;
 
-use super::bypass::Bypass;
-use super::endpoints::Endpoints;
+use super::error::Error;
+use super::fingerprint::Fingerprints;
+use super::hook_changes::HookChanges;
+use super::host::{Protection, Step};
+use super::state_files::{self, is_default};
 use crate::config::{Config, show_key};
-use crate::error::Error;
-use crate::manager::host::Step;
-use crate::platform::files;
-use crate::uapi::DIRECTORY;
-
-/// A restart after an upgrade reads what the older release stored, so a change of
-/// shape needs a new number and a reader for the old one.
-const FORMAT: u32 = 1;
-const EXTENSION: &str = "state";
+use crate::platform::files::Draft;
+use crate::platform::namespace;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -39,20 +34,51 @@ pub struct Record {
     pub(super) name_servers: Vec<IpAddr>,
     /// The up hooks that have run and left the daemon alone.
     pub(super) host_hooks: Vec<String>,
-    /// Whether there can be anything for the down hooks to undo.
-    #[serde(skip)]
-    pub(super) has_run_hook: bool,
-    /// For when the file has been deleted or spoilt.
+    /// The down hooks and SaveConfig, for when the file has been deleted or spoilt.
     pub(super) pre_down: Vec<String>,
     pub(super) post_down: Vec<String>,
     pub(super) save_config: bool,
-    /// By public key.
-    pub(super) peers: BTreeMap<String, FiledPeer>,
+    /// The file's peers, by public key.
+    pub(super) peers: BTreeMap<String, RecordedPeer>,
+
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) stage: Stage,
+    /// The steps that may never have happened. Failing to undo one is no error.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) unconfirmed: Vec<Step>,
+    /// The steps that an up hook removed or moved. They are not put back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) displaced: Vec<Step>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) protection: Protection,
+    /// What the other up hooks did to the daemon, in the order in which they ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) hook_changes: Vec<HookChanges>,
+    /// The file, if its path is UTF-8.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) path: Option<String>,
+    /// The file as it was when it last agreed with the daemon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) baseline: Option<Fingerprints>,
 }
 
-/// What the file last said, which the daemon's state cannot tell.
+/// How far the interface has come, so that whoever finishes after a crash repeats no hook.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    /// The daemon may not have the file's peers yet.
+    Starting,
+    #[default]
+    Up,
+    /// PreDown has run, and the file is saved.
+    Stopping,
+    /// PostDown has run too. What remains is a kill switch, or could not be undone.
+    Stopped,
+}
+
+/// What the file last said of a peer, where the daemon's state cannot tell.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct FiledPeer {
+pub struct RecordedPeer {
     pub endpoint: Option<String>,
     /// The endpoint is a new name, and the peer was left at its earlier address.
     pub(super) is_outdated: bool,
@@ -61,19 +87,31 @@ pub struct FiledPeer {
 
 impl Record {
     pub fn load(interface: &str) -> Result<Option<Self>, Error> {
-        load(&Self::path(interface))
+        state_files::load(&Self::path(interface))
+    }
+
+    /// The record, if this process is the interface's manager.
+    pub(super) fn load_own(interface: &str) -> Result<Option<Self>, Error> {
+        let is_own = |record: &Self| record.manager == Some(std::process::id());
+        Ok(Self::load(interface)?.filter(is_own))
     }
 
     pub(super) fn path(interface: &str) -> PathBuf {
-        runtime_path(interface, EXTENSION)
+        state_files::path(interface, state_files::RECORD)
     }
 
-    /// An interface without a manager gets none: nothing would remove it.
+    /// An interface without a manager gets no file, since nothing would remove it.
     pub(super) fn store(&self, interface: &str) -> Result<(), Error> {
         match self.manager {
-            Some(_) => store(&Self::path(interface), self),
+            Some(_) => state_files::store(&Self::path(interface), self),
             None => Ok(()),
         }
+    }
+
+    /// Like [`Self::store`], but the file changes only when the draft is committed.
+    pub(super) fn prepare(&self, interface: &str) -> Result<Option<Draft>, Error> {
+        let prepare = |_| state_files::prepare(&Self::path(interface), self);
+        self.manager.map(prepare).transpose()
     }
 
     /// Makes the recorded steps this process's to undo. The caller holds the lock.
@@ -82,95 +120,44 @@ impl Record {
         self.store(interface)
     }
 
-    pub fn peer(&self, key: &PublicKey) -> Option<&FiledPeer> {
+    pub fn peer(&self, key: &PublicKey) -> Option<&RecordedPeer> {
         self.peers.get(&show_key(key.as_bytes()))
     }
 
-    pub(super) fn note_peers(&mut self, config: &Config, endpoints: &Endpoints) {
-        let peers = config.peers.iter().map(|peer| {
-            let filed = FiledPeer {
-                endpoint: peer.endpoint.as_ref().map(ToString::to_string),
-                is_outdated: endpoints.outdated.contains(&peer.key),
-                has_preshared_key: peer.preshared_key.is_some(),
-            };
-            (show_key(peer.key.as_bytes()), filed)
-        });
-        self.peers = peers.collect();
-    }
-
+    /// Notes what the file wants done when the interface goes down.
     pub(super) fn note_ending(&mut self, config: &Config) {
         self.pre_down.clone_from(&config.hooks.pre_down);
         self.post_down.clone_from(&config.hooks.post_down);
         self.save_config = config.save;
     }
 
-    /// A way to DNS that does not lead through the tunnel.
-    pub(super) fn bypass(&self) -> Bypass {
-        let mut bypass = Bypass {
-            servers: self.name_servers.clone(),
-            ..Bypass::default()
-        };
-        for step in &self.steps {
-            match step {
-                Step::Rules { mark, .. } => (bypass.mark, bypass.is_full_tunnel) = (*mark, true),
-                Step::Dns(dns) => {
-                    let servers = dns.servers.iter().filter_map(|ip| ip.parse().ok());
-                    bypass.tunnel_servers = servers.collect();
-                }
-                _ => {}
-            }
-        }
-        bypass
-    }
-
     /// Control sockets are shared between network namespaces, but steps are not.
     pub(super) fn is_of_this_namespace(&self) -> bool {
-        let both = self.namespace.zip(own_namespace());
+        let both = self.namespace.zip(namespace::own());
         both.is_none_or(|(recorded, ours)| recorded == ours)
     }
-}
 
-pub fn own_namespace() -> Option<u64> {
-    fs::metadata("/proc/self/ns/net").ok().map(|f| f.ino())
-}
-
-pub fn runtime_path(interface: &str, extension: &str) -> PathBuf {
-    Path::new(DIRECTORY).join(format!("{interface}.{extension}"))
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
-    format: u32,
-    content: T,
-}
-
-pub fn store(path: &Path, content: &impl Serialize) -> Result<(), Error> {
-    let format = FORMAT;
-    let text = serde_json::to_vec(&Stored { format, content }).map_err(io::Error::from);
-    text.and_then(|text| files::replace(path, &text))
-        .map_err(Error::step(format!("write {}", path.display())))
-}
-
-pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
-    let text = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        text => text.map_err(Error::step(format!("read {}", path.display())))?,
-    };
-    let unusable = |cause: String| Error::Record(path.into(), cause);
-    let damaged = |error| unusable(format!("it is damaged ({error})"));
-    let header: Stored<serde::de::IgnoredAny> = serde_json::from_slice(&text).map_err(damaged)?;
-    if header.format != FORMAT {
-        let format = header.format;
-        return Err(unusable(format!(
-            "another release wrote it, in format {format}"
-        )));
+    /// The steps that are put back when they vanish.
+    pub(super) fn maintained_steps(&self) -> impl Iterator<Item = &Step> {
+        let displaced: std::collections::HashSet<_> = self.displaced.iter().collect();
+        self.steps.iter().filter(move |s| !displaced.contains(s))
     }
-    let stored: Stored<T> = serde_json::from_slice(&text).map_err(damaged)?;
-    Ok(Some(stored.content))
+
+    pub(super) fn has_hooks_to_run(&self) -> bool {
+        self.stage < Stage::Stopping && !self.pre_down.is_empty()
+            || self.stage < Stage::Stopped && !self.post_down.is_empty()
+    }
+
+    pub(super) fn has_kill_switch(&self) -> bool {
+        self.steps.iter().any(Step::is_kill_switch)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
+    use super::state_files::{load, store};
     use super::*;
 
     /// Every later release must still read this.

@@ -1,86 +1,96 @@
-//! `wg-daemon reload`.
+//! `wg-daemon reload`: applies the difference between a file and its running interface. It runs
+//! no hook.
 
-use std::io::Write;
 use std::path::Path;
 
-use super::blocking::Client;
-use super::endpoints::Known;
-use super::lock::Lock;
-use super::record::Record;
-use super::{Target, change, down, warn_of};
-use crate::config::{Config, Table};
-use crate::error::Error;
-use crate::manager::host::{self, Host, Step};
+use super::change::Change;
+use super::error::{Error, warn_of};
+use super::host::{Host, Step};
+use super::names::LastSeen;
+use super::record::{Record, Stage};
+use super::summary::Summary;
+use super::target::{Target, block_on};
+use super::{running, state_files};
+use crate::config::Config;
+use crate::uapi::Client;
 
-pub fn reload(conf: &Path) -> Result<(), Error> {
+/// Returns what it did or, for a dry run, what it would do.
+pub fn reload(conf: &Path, is_dry_run: bool) -> Result<Summary, Error> {
     let target = Target::new(conf)?;
+    let mut summary = block_on(apply_file(&target, is_dry_run))?;
+    (summary.interface, summary.is_dry_run) = (target.name, is_dry_run);
+    Ok(summary)
+}
+
+async fn apply_file(target: &Target, is_dry_run: bool) -> Result<Summary, Error> {
     let name = &target.name;
-    let _lock = Lock::take(name)?;
-    let config = Config::load(&target.path)?;
-    let client = Client::connect(name)?;
-    let mut record = match Record::load(name)? {
-        Some(record) if record.is_of_this_namespace() => record,
-        Some(_) => return Err(Error::OtherNamespace(name.clone())),
-        None => infer_record(&target, &config, &client)?,
-    };
-    if target.link() != Some(record.link) {
+    let _lock = state_files::lock(name).await?;
+    let file = Config::load(&target.path)?;
+    let mut client = Client::connect(name).await?;
+    let mut record = running::record_of(target, Some(&file)).await?;
+    let host = Host::new(name, record.link)?;
+    if host.link().await?.is_none() {
         return Err(Error::OtherNamespace(name.clone()));
     }
     if record.manager.is_none() {
-        // Nothing tells an address that the file once had from a hook's or a stranger's.
-        record.steps.retain(|step| match step {
-            Step::Address(address) if !config.addresses.contains(address) => {
-                log::warn!("leaving the address {address}, which is not in the file");
-                false
-            }
-            _ => true,
-        });
+        leave_other_addresses(&mut record, &file);
     }
-    let live = client.configuration()?;
+    let live = client.configuration().await?;
     (record.listen_port, record.fwmark) = (live.listen_port, live.fwmark);
-    let endpoints = Known::from_report(&live).choose(&config, &record);
-    let applied = change::apply(name, &config, &endpoints, (&client, &live), &mut record)?;
-    record.note_ending(&config);
-    record.store(name)?;
-    if record.manager.is_none() {
-        // Nothing tells what the servers were.
-        record.steps.retain(|step| matches!(step, Step::Dns(_)));
-        warn_of(Host::new(name, record.link)?.add(&[], &record.steps));
+    let endpoints = LastSeen::from_report(&live).choose(&file, &record).await;
+
+    // What a hook configured stays only while the hook does.
+    let mut basis = record.clone();
+    let hooks = [&file.hooks.pre_up[..], &file.hooks.post_up].concat();
+    basis.hook_changes.retain(|c| hooks.contains(&c.hook));
+    let mut change = Change::prepare(target, &file, &endpoints, &live, &basis).await?;
+    change.next.note_ending(&file);
+    // A `down` that was killed may have left the interface running.
+    change.next.stage = Stage::Up;
+    summarise_hooks(&mut change.summary, &file, &record);
+    if is_dry_run {
+        return Ok(change.summary);
     }
-    applied.tidied?;
-    let tally = applied.tally;
-    Error::of_output(writeln!(std::io::stdout(), "reloaded {name}: {tally}"))
+    let applied = change.apply(&mut client, &mut record).await;
+    if record.manager.is_none() && matches!(applied, Ok(()) | Err(Error::Unfinished(_))) {
+        // Nothing tells which servers wg-quick set, so they are set in any case.
+        let dns = record.steps.iter().filter(|s| matches!(s, Step::Dns(_)));
+        warn_of(host.add(dns).await.map_err(|failure| failure.error));
+    }
+    applied.map(|()| change.summary)
 }
 
-/// For an interface that wg-quick raised: what `up` would have done to get there.
-pub fn infer_record(target: &Target, config: &Config, client: &Client) -> Result<Record, Error> {
-    let link = target.link();
-    let link = link.ok_or_else(|| Error::OtherNamespace(target.name.clone()))?;
-    let live = client.statistics()?;
-    let mark = live.fwmark;
-    let mut host = Host::new(&target.name, link)?;
-    let mut present = down::as_running(config, live, &mut host)?;
-    if config.addresses.is_empty() {
-        // Then something else than this file looks after them.
-        present.addresses.clear();
+/// Without a record, nothing tells an address that the file once had from a hook's or another
+/// program's.
+fn leave_other_addresses(record: &mut Record, file: &Config) {
+    record.steps.retain(|step| match step {
+        Step::Address(address) if !file.addresses.contains(address) => {
+            log::warn!("leaving the address {address}, which is not in the file");
+            false
+        }
+        _ => true,
+    });
+}
+
+fn summarise_hooks(summary: &mut Summary, file: &Config, record: &Record) {
+    let hooks = &file.hooks;
+    if (&hooks.pre_down, &hooks.post_down) != (&record.pre_down, &record.post_down) {
+        summary.note(format_args!("change the down hooks"));
     }
-    if mark == 0 {
-        // No rules can be in place.
-        present
-            .peers
-            .retain(|peer| !(present.table == Table::Auto && peer.takes_everything()));
+    if file.save != record.save_config {
+        summary.note(format_args!("set SaveConfig to {}", file.save));
     }
-    let mtu = host
-        .routing
-        .mtu(link)
-        .map_err(Error::system("read the MTU"))?;
-    let automatic = present.mtu.is_none();
-    let earlier = [Step::Link { mtu, automatic }];
-    let mut record = Record {
-        link,
-        steps: host::plan(&mut host, &present, mark, std::iter::empty(), &earlier)?,
-        ..Record::default()
+    // Only a record with a baseline knows of every hook that ran.
+    if record.baseline.is_none() {
+        return;
+    }
+    let has_run = |hook: &String| {
+        record.host_hooks.contains(hook) || record.hook_changes.iter().any(|c| c.hook == *hook)
     };
-    record.note_ending(config);
-    Ok(record)
+    for (key, hooks) in [("PreUp", &hooks.pre_up), ("PostUp", &hooks.post_up)] {
+        for (number, _) in (1..).zip(hooks).filter(|(_, hook)| !has_run(hook)) {
+            let reason = "it is new, and did not run: up hooks run only at a start";
+            summary.skip(format_args!("{key} command {number}; {reason}"));
+        }
+    }
 }

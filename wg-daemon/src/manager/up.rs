@@ -1,326 +1,231 @@
 //! `wg-daemon up`: raises the interface, and stays as its manager.
+//!
+//! Under systemd the link outlives this process, and any exit but [`Error::LinkKept`] releases
+//! it. So once there is a link to keep, every failure ends in that error.
 
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::pin::pin;
 use std::time::Duration;
 
-use nix::poll::PollTimeout;
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-
-use super::blocking::{Client, Report, Request};
-use super::down::{self, Unsaved};
-use super::endpoints::Known;
-use super::hooks::{self, Start};
-use super::lock::Lock;
-use super::record::{self, Record};
-use super::server::Server;
-use super::systemd::{self, Systemd};
-use super::tend::{self, Notebook};
-use super::{Target, change, warn_of};
-use crate::config::Config;
-use crate::daemon;
-use crate::daemon::Settings as Options;
-use crate::error::Error;
-use crate::platform::log as logging;
-use crate::platform::poll::{readable, wait};
-use crate::platform::process::{self, Parent};
+use super::error::{Error, warn_of};
+use super::host::{Host, Protection};
+use super::names::LastSeen;
+use super::packet_process::{Event, PacketProcess};
+use super::record::Record;
+use super::start::Starter;
+use super::target::{Target, block_on};
+use super::teardown::{Cause, tear_down};
+use super::{save, state_files, watch};
+use crate::daemon::{self, Settings};
+use crate::platform::signals::{Signal, Signals};
+use crate::platform::systemd::{self, Systemd};
 use crate::platform::tun::{self, Tun};
+use crate::platform::{self, process};
+use crate::uapi::Client;
 
 /// The unit's RestartKillSignal, which is how a restart is told from a stop.
 const HAND_OVER: Signal = Signal::SIGUSR2;
-const STOP: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
-/// Between attempts to take a stored link over.
+const SIGNALS: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, HAND_OVER];
+/// The pause between two attempts to take a stored link over.
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
 
 struct Manager {
     target: Target,
     systemd: Option<Systemd>,
-    signals: SignalFd,
+    signals: Signals,
 }
 
-/// `flags` are the options again, for the daemon's command line.
-pub fn up(conf: &Path, options: &Options, flags: &[OsString]) -> Result<(), Error> {
-    let stored = systemd::stored_queues().map_err(Error::system("take the stored link"))?;
+/// Why the manager stops.
+enum Ending {
+    Down(Cause),
+    HandOver,
+    Crash(Error),
+}
+
+/// `flags` are the settings again, for the packet process's command line.
+pub fn up(
+    conf: &Path,
+    settings: &Settings,
+    flags: &[OsString],
+    protection: &Protection,
+) -> Result<(), Error> {
+    let stored = systemd::stored_queues().map_err(Error::doing("take the stored link"))?;
     let target = Target::new(conf)?;
-    if let Err(error) = logging::start(&target.name, &options.log).map_err(daemon::Error::from) {
+    if let Err(error) =
+        platform::log::start(&target.name, &settings.log).map_err(daemon::Error::from)
+    {
         return keep_link(&stored, &error).unwrap_or(Err(error.into()));
     }
-    let parent = (!options.foreground)
+    let parent = (!settings.foreground)
         .then(process::fork_and_wait)
         .transpose();
-    let parent = parent.map_err(Error::system("start in the background"))?;
-    let manager = Manager {
-        target,
-        systemd: Systemd::find().filter(|_| options.foreground),
-        signals: catch_signals().map_err(Error::system("catch signals"))?,
-    };
-    let resumed = manager.stored_link(stored, options).and_then(|link| {
-        link.map(|(tun, record)| manager.resume(&tun, record, flags))
-            .transpose()
-    });
-    let server = match resumed {
-        Ok(Some(server)) => server,
-        Ok(None) => manager.raise(parent, options, flags)?,
-        Err(error) => return manager.pause(&error),
-    };
-    process::trim_heap();
-    manager.run(server)
+    let parent = parent.map_err(Error::doing("start in the background"))?;
+    block_on(async {
+        let mut manager = Manager::new(target, Systemd::find().filter(|_| settings.foreground))?;
+        let stored = manager.stored_link(stored, settings).await;
+        let mut starter = Starter {
+            target: &manager.target,
+            settings,
+            flags,
+            protection,
+            systemd: manager.systemd,
+            signals: &mut manager.signals,
+        };
+        let started = match stored {
+            Ok(None) => Ok(starter.raise(parent).await?),
+            Ok(Some(tun)) => starter.resume(&tun).await,
+            Err(error) => Err(error),
+        };
+        match started {
+            Ok(process) => manager.run(process).await,
+            Err(error) => manager.pause(&error).await,
+        }
+    })
 }
 
-/// Ends a start whose command line is wrong. `None` if there is no link to keep.
+/// Ends a start whose command line is wrong. It returns `None` if there is no link to keep.
 pub fn refuse_start(cause: &dyn Display) -> Option<Result<(), Error>> {
     keep_link(&systemd::stored_queues().ok()?, cause)
 }
 
-/// Ends a start that cannot use its options, if a stored link is alive. A plain failure
-/// would have systemd release that link, and with it a full tunnel's traffic.
+/// Ends a start that cannot use its options, if a stored link is alive.
 fn keep_link(stored: &[File], cause: &dyn Display) -> Option<Result<(), Error>> {
     let target = Target::new(tun::link_name(stored.first()?).ok()?.as_ref()).ok()?;
-    logging::start_for_command();
-    let manager = Manager {
-        target,
-        systemd: Systemd::find(),
-        signals: catch_signals().ok()?,
-    };
-    warn_of(manager.claim_record());
-    Some(manager.pause(cause))
-}
-
-fn catch_signals() -> nix::Result<SignalFd> {
-    let signals = SigSet::from_iter(STOP.into_iter().chain([HAND_OVER, Signal::SIGCHLD]));
-    signals.thread_block()?;
-    SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+    platform::log::start_for_command();
+    Some(block_on(async {
+        let mut manager = Manager::new(target, Systemd::find())?;
+        warn_of(manager.claim_record().await);
+        manager.pause(cause).await
+    }))
 }
 
 impl Manager {
-    /// Raises the interface from nothing. A failure leaves nothing.
-    fn raise(
-        &self,
-        parent: Option<Parent>,
-        options: &Options,
-        flags: &[OsString],
-    ) -> Result<Server, Error> {
-        let Target { name, path } = &self.target;
-        let config = Config::load(path)?;
-        let _lock = Lock::take(name)?;
-        if crate::uapi::ensure_unclaimed(name).is_err() {
-            return Err(Error::AlreadyUp(name.clone()));
-        }
-        if let Some(record) = Record::load(name)? {
-            down::clear_leftovers(&self.target, record)?;
-        }
-        if self.target.link().is_some() {
-            return Err(Error::LinkExists(name.clone()));
-        }
-
-        let tun = super::blocking::runtime()?.block_on(daemon::create_tun(name, options))?;
-        let mut record = Record {
-            manager: Some(std::process::id()),
-            namespace: record::own_namespace(),
-            link: self
-                .target
-                .link()
-                .ok_or_else(|| Error::NotUp(name.clone()))?,
-            ..Record::default()
-        };
-        // It outlives a failure until the down hooks have run, as they may ask it.
-        let mut server = None;
-        let raised = Server::start(name, &tun.descriptors(), flags).and_then(|started| {
-            server = Some(started);
-            self.configure(&config, Start::Fresh, &mut record)?;
-            self.check_interrupted()?;
-            self.systemd
-                .map_or(Ok(()), |systemd| systemd.store(&tun.descriptors()))?;
-            log::info!("{name} is up");
-            if let Some(parent) = parent {
-                // Not before now, since a hook may want the terminal.
-                nix::unistd::setsid().map_err(Error::system("leave the terminal"))?;
-                // This fails if the caller has been interrupted.
-                daemon::detach(parent, options)?;
-            }
-            server.take().ok_or_else(|| Error::NotUp(name.clone()))
-        });
-        raised.inspect_err(|_| {
-            if record.has_run_hook {
-                record.note_ending(&config);
-            }
-            warn_of(down::abandon(&self.target, &record));
+    fn new(target: Target, systemd: Option<Systemd>) -> Result<Self, Error> {
+        let signals = Signals::catch(&SIGNALS).map_err(Error::doing("catch signals"))?;
+        Ok(Self {
+            target,
+            systemd,
+            signals,
         })
     }
 
     /// The link that systemd has kept for us, if it is still the recorded one.
-    fn stored_link(
+    async fn stored_link(
         &self,
         queues: Vec<File>,
-        options: &Options,
-    ) -> Result<Option<(Tun, Record)>, Error> {
+        settings: &Settings,
+    ) -> Result<Option<Tun>, Error> {
         let Some(systemd) = self.systemd.filter(|_| !queues.is_empty()) else {
             return Ok(None);
         };
-        let tun = Tun::adopt(queues, options.tun_offload).ok();
-        let record = Record::load(&self.target.name)?;
-        let record = record.filter(|record| self.target.link() == Some(record.link));
-        let link = tun.zip(record);
-        if link.is_none() {
-            systemd.empty_store()?;
-        }
-        Ok(link)
-    }
-
-    /// Takes over a link that is already routed. A failure leaves it so, and closed.
-    fn resume(&self, tun: &Tun, mut record: Record, flags: &[OsString]) -> Result<Server, Error> {
-        let Target { name, path } = &self.target;
-        let _lock = Lock::take(name)?;
-        record.claim(name)?;
-        let config = Config::load(path)?;
-        let server = Server::start(name, &tun.descriptors(), flags)?;
-        self.configure(&config, Start::Resumed, &mut record)?;
-        // Peers would go on using the keys that we have lost for 15 seconds.
-        let (client, mut request) = (Client::connect(name)?, Request::default());
-        for peer in client
-            .statistics()?
-            .peers
-            .iter()
-            .filter(|peer| peer.endpoint.is_some())
-        {
-            request.peer(&peer.public_key).line("handshake", true);
-        }
-        client
-            .set(&request)
-            .map_err(Error::system("start handshakes"))?;
-        log::info!("{name} is up again, on the link that was kept");
-        Ok(server)
-    }
-
-    /// Gives a new daemon and its link all that the file says, hooks included.
-    fn configure(&self, config: &Config, start: Start, record: &mut Record) -> Result<(), Error> {
         let name = &self.target.name;
-        hooks::run_up(("PreUp", &config.hooks.pre_up), start, name, record)?;
-        let client = Client::connect(name)?;
-        let known = match start {
-            Start::Fresh => {
-                self.check_interrupted()?;
-                let live = client.statistics()?;
-                (record.listen_port, record.fwmark) = (live.listen_port, live.fwmark);
-                record.name_servers = super::bypass::name_servers();
-                Known::default()
-            }
-            // Endpoints only save time.
-            Start::Resumed => record::load(&Known::path(name))
-                .ok()
-                .flatten()
-                .unwrap_or_default(),
+        let tun = Tun::adopt(queues, settings.tun_offload).ok();
+        let link = match Record::load(name)? {
+            Some(record) => Host::new(name, record.link)?.link().await?,
+            None => None,
         };
-        let endpoints = known.choose(config, record);
-        let daemon = (&client, &Report::default());
-        warn_of(change::apply(name, config, &endpoints, daemon, record)?.tidied);
-        record.store(name)?;
-        hooks::run_up(("PostUp", &config.hooks.post_up), start, name, record)?;
-        record.note_ending(config);
-        record.store(name)
-    }
-
-    /// Waits before systemd tries again. It sends no signal between two tries, so this
-    /// is also when a stop can reach us.
-    fn pause(&self, error: &dyn Display) -> Result<(), Error> {
-        log::error!("{error}");
-        let deadline = std::time::Instant::now() + RETRY_PAUSE;
-        while let Some(left) = deadline.checked_duration_since(std::time::Instant::now()) {
-            match self.next_signal(left.try_into().unwrap_or(PollTimeout::ZERO))? {
-                Some(HAND_OVER) => break,
-                Some(signal) if STOP.contains(&signal) => return self.lower(),
-                _ => {}
-            }
+        let tun = link.and(tun);
+        if tun.is_none() {
+            systemd
+                .empty_store()
+                .map_err(Error::doing("notify systemd"))?;
         }
-        Err(Error::LinkKept(self.target.name.clone()))
+        Ok(tun)
     }
 
     /// Makes the earlier run's steps ours to undo.
-    fn claim_record(&self) -> Result<(), Error> {
+    async fn claim_record(&self) -> Result<(), Error> {
         let name = &self.target.name;
-        let _lock = Lock::take(name)?;
+        let _lock = state_files::lock(name).await?;
         Record::load(name)?.map_or(Ok(()), |mut record| record.claim(name))
     }
 
-    fn run(&self, mut server: Server) -> Result<(), Error> {
-        let name = &self.target.name;
-        let notebook = Arc::new(Notebook::new(name, self.systemd.is_some()));
-        let shared = notebook.clone();
-        std::thread::spawn(move || tend::run(&shared));
+    /// Waits before systemd tries again. It sends no signal between two tries, so this is also
+    /// when a stop can reach us.
+    async fn pause(&mut self, error: &dyn Display) -> Result<(), Error> {
+        log::error!("{error}");
+        match tokio::time::timeout(RETRY_PAUSE, self.signals.next()).await {
+            Ok(signal) if signal != HAND_OVER => self.lower(Cause::Signal).await,
+            _ => Err(Error::LinkKept(self.target.name.clone())),
+        }
+    }
+
+    async fn run(&mut self, mut process: PacketProcess) -> Result<(), Error> {
+        let name = self.target.name.clone();
+        process::trim_heap();
         if let Some(systemd) = self.systemd {
-            let name = name.clone();
-            std::thread::spawn(move || systemd.feed_watchdog(&name));
-            warn_of(systemd.notify("READY=1"));
+            tokio::spawn(watch::feed_watchdog(name.clone(), systemd));
+            warn_of(systemd.ready().map_err(Error::doing("notify systemd")));
         }
+        let outcome = match self.wait_for_ending(&mut process).await {
+            Ending::Down(cause) => self.lower(cause).await,
+            Ending::HandOver => self.hand_over().await,
+            Ending::Crash(error) if self.systemd.is_some() => {
+                log::error!("{error}");
+                Err(Error::LinkKept(name))
+            }
+            // What was done to stop leaks stays, until somebody says `down`.
+            Ending::Crash(error) => Err(error),
+        };
+        process.stop().await;
+        outcome
+    }
+
+    /// Looks after the tunnel meanwhile. That has stopped when this returns.
+    async fn wait_for_ending(&mut self, process: &mut PacketProcess) -> Ending {
+        let is_unit = self.systemd.is_some();
+        let mut watching = pin!(watch::run(&self.target.name, is_unit));
         loop {
-            match server.exit_status() {
-                // Its link was deleted, or it was told to stop.
-                Some(status) if status.success() => break,
-                Some(status) if self.systemd.is_some() => {
-                    log::error!("{}", Error::DaemonEnded(status));
-                    return Err(Error::LinkKept(name.clone()));
-                }
-                // What hooks did to stop leaks stays, until somebody says `down`.
-                Some(status) => return Err(Error::DaemonEnded(status)),
-                None => {}
-            }
-            match self.next_signal(PollTimeout::NONE)? {
-                Some(HAND_OVER) if self.systemd.is_some() => return self.hand_over(&notebook),
-                Some(signal) if STOP.contains(&signal) => break,
-                _ => {}
+            tokio::select! {
+                biased;
+                signal = self.signals.next() => match signal {
+                    HAND_OVER if is_unit => return Ending::HandOver,
+                    HAND_OVER => {}
+                    _ => return Ending::Down(Cause::Signal),
+                },
+                event = process.next_event() => return match event {
+                    Event::Signalled => Ending::Down(Cause::Signal),
+                    Event::Ended(Ok(status)) if status.success() => Ending::Down(Cause::LinkLost),
+                    Event::Ended(Ok(status)) => Ending::Crash(Error::DaemonEnded(status)),
+                    Event::Ended(Err(error)) => Ending::Crash(Error::doing("wait for the daemon")(error)),
+                },
+                never = &mut watching => match never {},
             }
         }
-        notebook.close();
-        self.lower()
     }
 
     /// Leaves the link and all the steps to the next run.
-    fn hand_over(&self, notebook: &Notebook) -> Result<(), Error> {
+    async fn hand_over(&self) -> Result<(), Error> {
         let name = &self.target.name;
-        let _lock = Lock::take(name)?;
-        if let Some(record) = Record::load(name)?.filter(|record| record.save_config) {
-            warn_of(down::save(&self.target, &record, Unsaved::GoOn));
+        let _lock = state_files::lock(name).await?;
+        if let Some(mut record) = Record::load(name)?.filter(|record| record.save_config) {
+            warn_of(save::save_or_copy(&self.target, &mut record).await);
         }
-        let report = Client::connect(name).and_then(|client| client.statistics());
-        warn_of(report.map(|report| notebook.note(&report)));
-        notebook.close();
+        let note_endpoints = async {
+            let report = Client::connect(name).await?.statistics().await?;
+            LastSeen::from_report(&report).store(name)
+        };
+        warn_of(note_endpoints.await);
         Ok(())
     }
 
-    fn lower(&self) -> Result<(), Error> {
+    async fn lower(&self, cause: Cause) -> Result<(), Error> {
         let name = &self.target.name;
         if let Some(systemd) = self.systemd {
-            warn_of(systemd.notify("STOPPING=1"));
+            warn_of(systemd.stopping().map_err(Error::doing("notify systemd")));
         }
-        let is_ours = |record: &Record| record.manager == Some(std::process::id());
-        let _lock = Lock::take(name)?;
+        let _lock = state_files::lock(name).await?;
         // `down` may have been here first, and another `up` after it.
-        match Record::load(name)?.filter(is_ours) {
-            Some(record) => down::lower(&self.target, record, Unsaved::GoOn),
-            None => Ok(()),
+        let Some(mut record) = Record::load_own(name)? else {
+            return Ok(());
+        };
+        let outcome = tear_down(&self.target, &mut record, cause).await;
+        if cause == Cause::LinkLost && record.has_kill_switch() {
+            log::warn!("{name} is gone, and its kill switch stays until `wg-daemon down {name}`");
         }
-    }
-
-    fn next_signal(&self, timeout: PollTimeout) -> Result<Option<Signal>, Error> {
-        let failed = || Error::system("wait for signals");
-        wait(&mut [readable(&self.signals)], timeout).map_err(failed())?;
-        let caught = self
-            .signals
-            .read_signal()
-            .map_err(|errno| failed()(errno.into()))?;
-        Ok(caught.and_then(|caught| Signal::try_from(caught.ssi_signo.cast_signed()).ok()))
-    }
-
-    fn check_interrupted(&self) -> Result<(), Error> {
-        while let Some(signal) = self.next_signal(PollTimeout::ZERO)? {
-            if signal != Signal::SIGCHLD {
-                return Err(Error::Interrupted(signal));
-            }
-        }
-        Ok(())
+        outcome
     }
 }

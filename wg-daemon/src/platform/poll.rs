@@ -80,15 +80,3 @@ pub fn wait_for_any<const N: usize>(fds: [BorrowedFd; N]) -> io::Result<()> {
         Err(errno) => Err(errno.into()),
     }
 }
-
-pub fn readable(fd: &impl AsFd) -> PollFd<'_> {
-    PollFd::new(fd.as_fd(), PollFlags::POLLIN)
-}
-
-/// Waits for one of `fds`. An interruption counts as a wake-up.
-pub fn wait(fds: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
-    match nix::poll::poll(fds, timeout) {
-        Ok(_) | Err(nix::errno::Errno::EINTR) => Ok(()),
-        Err(errno) => Err(errno.into()),
-    }
-}

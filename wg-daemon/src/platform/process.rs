@@ -1,13 +1,10 @@
-//! Forking into the background, starting programs, and what a process inherits.
+//! Forking into the background, and what a process inherits.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult};
@@ -60,37 +57,6 @@ impl Parent {
         }
         self.line.write_all(&[0])
     }
-}
-
-/// A command whose process has no signal blocked, and does not take itself for a
-/// systemd unit's main one.
-pub fn command(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_remove("NOTIFY_SOCKET");
-    // SAFETY: setting the signal mask neither allocates nor takes a lock.
-    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
-    command
-}
-
-/// Starts a child in a session of its own, with `passed` left open for it. It is
-/// told to stop when the calling thread ends, however that comes about.
-pub fn spawn_dependant(command: &mut Command, passed: &[BorrowedFd]) -> io::Result<Child> {
-    let passed: Vec<_> = passed.iter().map(AsRawFd::as_raw_fd).collect();
-    let parent = unistd::getpid();
-    let prepare = move || {
-        unistd::setsid()?;
-        nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
-        if unistd::getppid() != parent {
-            return Err(io::Error::from_raw_os_error(libc::ESRCH));
-        }
-        for &fd in &passed {
-            // SAFETY: clearing a flag takes no pointer.
-            super::check(unsafe { libc::fcntl(fd, libc::F_SETFD, 0) })?;
-        }
-        Ok(())
-    };
-    // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
-    unsafe { command.pre_exec(prepare) }.spawn()
 }
 
 /// Takes over a descriptor that the caller of the program has left open for it.

@@ -4,7 +4,6 @@ use std::io;
 
 use futures_util::FutureExt;
 use futures_util::future::select_all;
-use nix::sys::signal::SigSet;
 use tokio::signal::unix::{self, SignalKind};
 
 pub use nix::sys::signal::Signal;
@@ -18,8 +17,7 @@ impl Signals {
             Ok((signal, stream))
         };
         let caught = signals.iter().map(listen).collect::<io::Result<_>>()?;
-        // Whoever started us may have left them blocked, and our children would inherit that.
-        SigSet::all().thread_unblock()?;
+        super::process::unblock_signals()?;
         Ok(Self(caught))
     }
 

@@ -31,11 +31,16 @@ pub fn socket_path(interface: &str) -> PathBuf {
     Path::new(DIRECTORY).join(format!("{interface}.sock"))
 }
 
-/// Fails if a daemon serves this name, in whatever network namespace.
+/// Whether a daemon serves this name, in whatever network namespace.
+pub fn is_claimed(interface: &str) -> bool {
+    net::UnixStream::connect(socket_path(interface)).is_ok()
+}
+
+/// Fails if the name is claimed, unless by a daemon that is about to end.
 pub fn ensure_unclaimed(interface: &str) -> Result<(), Error> {
     let path = socket_path(interface);
     let deadline = Instant::now() + PREDECESSOR_GRACE;
-    while net::UnixStream::connect(&path).is_ok() {
+    while is_claimed(interface) {
         if Instant::now() >= deadline {
             return Err(Error::AlreadyRunning(path));
         }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::Serialize;
 use wg_engine::Problem;
 
-use crate::config::show_key;
+use crate::config::{printable, show_key};
+use crate::manager::LeftOver;
 use crate::platform::errno;
 use crate::uapi::{PeerReport, Report, Stranger};
 
@@ -28,6 +29,33 @@ pub struct Advice {
     attempts: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interface: Option<String>,
+}
+
+pub fn of_changed_file(path: &str) -> Advice {
+    let path = printable(path);
+    Advice {
+        code: "file-changed".into(),
+        message: format!(
+            "The file has changed since it was applied. Run `wg-daemon reload {path}`, or add \
+             --dry-run to see what that would do."
+        ),
+        ..Advice::default()
+    }
+}
+
+pub fn of_left_over(LeftOver { interface, remains }: &LeftOver) -> Advice {
+    let (name, remains) = (printable(interface), remains.join(", "));
+    Advice {
+        code: "left-over".into(),
+        message: format!(
+            "{name} is not up, but an earlier run has left behind {remains}. Run `wg-daemon down \
+             {name}`."
+        ),
+        interface: Some(interface.clone()),
+        ..Advice::default()
+    }
 }
 
 /// The latest first.
@@ -67,7 +95,7 @@ fn of_stranger(stranger: &Stranger, report: &Report) -> Advice {
         public_key,
         from: Some(from),
         attempts: Some(stranger.attempts),
-        source: None,
+        ..Advice::default()
     }
 }
 

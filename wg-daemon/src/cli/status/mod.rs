@@ -10,11 +10,11 @@ use std::net::SocketAddr;
 use ipnet::IpNet;
 use serde::Serialize;
 
+use super::error::Error;
 use crate::config::show_key;
-use crate::error::Error;
-use crate::manager::Record;
+use crate::manager::{self, Record};
 use crate::platform::{self, clock};
-use crate::uapi::{Client, DIRECTORY, Report};
+use crate::uapi::{self, Client, DIRECTORY, Report};
 use advice::Advice;
 
 /// Changes only when a field goes or takes another meaning.
@@ -24,6 +24,8 @@ const FORMAT: u32 = 1;
 struct Status {
     format: u32,
     interfaces: Vec<InterfaceStatus>,
+    /// The problems of interfaces that are not up.
+    problems: Vec<Advice>,
 }
 
 #[derive(Serialize)]
@@ -63,26 +65,38 @@ pub fn run(name: Option<&str>, json: bool) -> Result<(), Error> {
     let mut outcome = Ok(());
     let mut interfaces = Vec::new();
     match name {
-        Some(name) => interfaces.push(inspect(name, now)?),
+        Some(name) => match inspect(name, now) {
+            Err(error @ Error::Control(uapi::Error::NotUp(_))) => outcome = Err(error),
+            inspected => interfaces.push(inspected?),
+        },
         None => {
             for name in socket_names()? {
                 match inspect(&name, now) {
                     Ok(interface) => interfaces.push(interface),
-                    Err(Error::NotUp(_) | Error::OtherDaemon(_)) => {}
+                    Err(Error::Control(uapi::Error::NotUp(_) | uapi::Error::OtherDaemon(_))) => {}
                     Err(error) => outcome = outcome.and(Err(error)),
                 }
             }
         }
     }
+    let is_wanted = |other: &str| name.is_none_or(|name| name == other);
+    let problems: Vec<_> = manager::left_over(is_wanted)
+        .iter()
+        .map(advice::of_left_over)
+        .collect();
+    if name.is_some() && interfaces.is_empty() && problems.is_empty() {
+        return outcome;
+    }
     let status = Status {
         format: FORMAT,
         interfaces,
+        problems,
     };
     let mut out = io::BufWriter::new(io::stdout().lock());
     let written = if json {
         let written = serde_json::to_writer_pretty(&mut out, &status);
         written.map_err(Into::into).and_then(|()| writeln!(out))
-    } else if status.interfaces.is_empty() && outcome.is_ok() {
+    } else if status.interfaces.is_empty() && status.problems.is_empty() && outcome.is_ok() {
         writeln!(out, "wg-daemon serves no interface")
     } else {
         text::write(&mut out, &status, now)
@@ -93,7 +107,7 @@ pub fn run(name: Option<&str>, json: bool) -> Result<(), Error> {
 fn socket_names() -> Result<Vec<String>, Error> {
     let entries = match std::fs::read_dir(DIRECTORY) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.map_err(Error::step(format!("list {DIRECTORY}")))?,
+        entries => entries.map_err(platform::Error::doing(format!("list {DIRECTORY}")))?,
     };
     let files = entries.flatten().map(|entry| entry.file_name());
     let mut names: Vec<String> = files
@@ -104,7 +118,7 @@ fn socket_names() -> Result<Vec<String>, Error> {
 }
 
 fn inspect(name: &str, now: u64) -> Result<InterfaceStatus, Error> {
-    let runtime = platform::runtime().map_err(Error::system("start the runtime"))?;
+    let runtime = platform::runtime().map_err(platform::Error::doing("start the runtime"))?;
     let report = runtime.block_on(async { Client::connect(name).await?.statistics().await })?;
     // The record only adds detail, so status works without it.
     let record = Record::load(name).ok().flatten();
@@ -112,7 +126,9 @@ fn inspect(name: &str, now: u64) -> Result<InterfaceStatus, Error> {
 }
 
 fn describe(name: &str, report: Report, record: Option<&Record>, now: u64) -> InterfaceStatus {
-    let problems = advice::of_strangers(&report, now);
+    let changed_file = record.and_then(manager::changed_file);
+    let mut problems = Vec::from_iter(changed_file.map(advice::of_changed_file));
+    problems.extend(advice::of_strangers(&report, now));
     let peers = report.peers.into_iter().map(|peer| {
         let filed = record.and_then(|record| record.peer(&peer.public_key));
         let configured_endpoint = filed.and_then(|filed| filed.endpoint.clone());

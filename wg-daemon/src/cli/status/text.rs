@@ -17,6 +17,12 @@ pub fn write(out: &mut dyn Write, status: &Status, now: u64) -> io::Result<()> {
             write_peer(out, peer, now)?;
         }
     }
+    for (index, problem) in status.problems.iter().enumerate() {
+        if index > 0 || !status.interfaces.is_empty() {
+            writeln!(out)?;
+        }
+        writeln!(out, "problem: {}: {}", problem.code, problem.message)?;
+    }
     Ok(())
 }
 

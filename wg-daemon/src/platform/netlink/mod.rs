@@ -16,7 +16,6 @@ macro_rules! attribute {
 
 mod changes;
 mod links;
-mod old;
 mod routes;
 mod rules;
 
@@ -32,7 +31,7 @@ use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use rtnetlink::sys::AsyncSocket;
 
 pub use changes::Changes;
-pub use old::{Announcements, Netlink};
+pub use links::Link;
 pub use routes::{MAIN_TABLE, NextHop};
 pub use rules::{Rule, Selector};
 

@@ -1,0 +1,37 @@
+//! Why a command failed: the error of whichever part it called, and the exit status for it.
+
+use std::io;
+use std::process::ExitCode;
+
+use crate::{config, daemon, manager, platform, uapi};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Control(#[from] uapi::Error),
+    #[error(transparent)]
+    Daemon(#[from] daemon::Error),
+    #[error(transparent)]
+    Manager(#[from] manager::Error),
+    #[error(transparent)]
+    Platform(#[from] platform::Error),
+}
+
+impl Error {
+    /// A reader that has seen enough, as `head` has, is no failure.
+    pub fn of_output(written: io::Result<()>) -> Result<(), Self> {
+        match written {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written.map_err(platform::Error::doing("write the output"))?),
+        }
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::Manager(error) => error.exit_code(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
