@@ -20,7 +20,7 @@ pub enum Start {
     Resumed,
 }
 
-async fn run(key: &'static str, number: u32, hook: &str, interface: &str) -> Result<(), Error> {
+pub async fn run(key: &'static str, number: u32, hook: &str, interface: &str) -> Result<(), Error> {
     log::debug!("running {key} command {number}");
     let mut bash = programs::command(programs::find("bash").unwrap_or("bash".into()));
     bash.args(["-e", "-o", "pipefail", "-O", "extglob", "-c", SCRIPT, key]);
@@ -68,17 +68,4 @@ async fn read_daemon(name: &str) -> Result<(u64, Config), Error> {
     let mut client = Client::connect(name).await?;
     let changes = client.statistics().await?.changes;
     Ok((changes, running::of_daemon(&client.configuration().await?)))
-}
-
-/// Runs every `PreDown` or `PostDown` command, since those after a failure get no second chance.
-/// Returns the first failure and logs the others.
-pub async fn run_down(key: &'static str, hooks: &[String], name: &str) -> Result<(), Error> {
-    let mut outcome = Ok(());
-    for (number, hook) in (1..).zip(hooks) {
-        match run(key, number, hook, name).await {
-            ran if outcome.is_ok() => outcome = ran,
-            ran => warn_of(ran),
-        }
-    }
-    outcome
 }

@@ -36,7 +36,7 @@ pub fn left_over(is_wanted: impl Fn(&str) -> bool) -> Vec<LeftOver> {
         let record = Record::load(&interface).ok()??;
         let steps = record.steps.iter().filter(|step| !step.goes_with_link());
         let mut remains: Vec<_> = steps.map(ToString::to_string).collect();
-        if record.has_hooks_to_run() {
+        if record.has_down_hooks() {
             remains.push("whatever its down hooks undo".into());
         }
         let is_left = record.is_of_this_namespace() && !remains.is_empty();

@@ -11,6 +11,7 @@
 mod change;
 mod check;
 mod down;
+mod down_hooks;
 mod error;
 mod fingerprint;
 mod hook_changes;

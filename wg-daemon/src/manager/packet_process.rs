@@ -15,10 +15,12 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::error::Error;
+use super::error::{Error, warn_of};
 use crate::platform::programs;
+use crate::uapi::{self, Client};
 
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long it may take to notice that its link or its manager is gone.
+pub const EXIT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct PacketProcess {
     child: Child,
@@ -85,4 +87,16 @@ impl PacketProcess {
             let _ = self.child.kill().await;
         }
     }
+}
+
+/// Kills a packet process that is stuck, whoever started it. Returns whether it has ended.
+pub async fn kill(name: &str, client: &mut Client) -> bool {
+    log::warn!("killing the daemon of {name}, which is stuck");
+    if let Some(pid) = client.pid() {
+        warn_of(programs::kill(pid));
+    }
+    let has_ended = client.ends_within(EXIT_PATIENCE).await;
+    // Its listener may close after our connection, and would look alive until then.
+    warn_of(uapi::ensure_unclaimed(name));
+    has_ended
 }

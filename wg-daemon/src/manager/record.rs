@@ -63,17 +63,15 @@ pub struct Record {
 }
 
 /// How far the interface has come, so that whoever finishes after a crash repeats no hook.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// The daemon may not have the file's peers yet.
     Starting,
     #[default]
     Up,
-    /// PreDown has run, and the file is saved.
+    /// The record lists only the down hooks that have not run yet.
     Stopping,
-    /// PostDown has run too. What remains is a kill switch, or could not be undone.
-    Stopped,
 }
 
 /// What the file last said of a peer, where the daemon's state cannot tell.
@@ -143,9 +141,8 @@ impl Record {
         self.steps.iter().filter(move |s| !displaced.contains(s))
     }
 
-    pub(super) fn has_hooks_to_run(&self) -> bool {
-        self.stage < Stage::Stopping && !self.pre_down.is_empty()
-            || self.stage < Stage::Stopped && !self.post_down.is_empty()
+    pub(super) fn has_down_hooks(&self) -> bool {
+        !(self.pre_down.is_empty() && self.post_down.is_empty())
     }
 
     pub(super) fn has_kill_switch(&self) -> bool {

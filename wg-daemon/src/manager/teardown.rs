@@ -1,22 +1,19 @@
 //! Takes an interface down, however it ended, and leaves the host as it was.
 //!
 //! Only a failed save can refuse, and it does so before anything has changed. From then on every
-//! part is tried whatever the others do. The record notes each stage and goes last, so that if
+//! part is tried whatever the others do. The record notes the progress and goes last, so that if
 //! this process is killed, the next one carries on from where it stopped.
 
-use std::time::Duration;
-
+use super::down_hooks::{DownHooks, Phase};
 use super::error::{Error, warn_of};
 use super::host::{Host, Step};
+use super::packet_process::EXIT_PATIENCE;
 use super::record::{Record, Stage};
 use super::target::Target;
-use super::{hooks, save, state_files};
+use super::{packet_process, save, state_files};
 use crate::config::Config;
 use crate::platform::{files, programs};
-use crate::uapi::{self, Client, ControlSocket, PeerReport, Report};
-
-/// How long the daemon may take to notice that its link or its manager is gone.
-const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+use crate::uapi::{self, Client};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -31,68 +28,55 @@ pub enum Cause {
     Abandoned { keeps_kill_switch: bool },
 }
 
-/// The caller holds the lock. Afterwards `record` lists the steps that remain.
+/// The caller holds the lock. Afterwards `record` lists what remains.
 pub async fn tear_down(target: &Target, record: &mut Record, cause: Cause) -> Result<(), Error> {
     let name = &target.name;
     let host = Host::new(name, record.link)?;
-    let is_orderly = record.stage == Stage::Up && !matches!(cause, Cause::Abandoned { .. });
-    let of_hooks = |outcome| match is_orderly {
-        true => outcome,
-        false => {
-            warn_of(outcome);
-            Ok(())
-        }
-    };
+    // A daemon that never got the file's peers must not be saved over the file.
+    let was_up = record.stage != Stage::Starting && !matches!(cause, Cause::Abandoned { .. });
+    let is_first_try = was_up && record.stage == Stage::Up;
     if let Ok(path) = target.path.canonicalize() {
         files::remove_draft(&path);
     }
     let file = Config::load_quietly(&target.path);
     match &file {
-        Ok(file) if is_orderly => record.note_ending(file),
-        Err(error) if is_orderly => log::warn!("{error}; using the hooks that were last loaded"),
+        Ok(file) if is_first_try => record.note_ending(file),
+        Err(error) if is_first_try => log::warn!("{error}; using the hooks that were last loaded"),
         _ => {}
     }
-
-    let mut outcome = Ok(());
-    if record.stage < Stage::Stopping {
-        let is_serving = is_serving(name, record).await?;
-        let saves = is_orderly && record.save_config && is_serving;
-        if saves && cause == Cause::Command {
-            // PreDown may open a firewall, so it must not run for an interface that stays.
-            let saved = save::save(target, record).await;
-            saved.map_err(|error| Error::Unsaved(error.into()))?;
-        } else if is_orderly && record.save_config && !is_serving {
-            log::warn!("not saving {name}: its daemon is gone");
-        }
-        outcome = of_hooks(run_pre_down(name, record, file.ok()).await);
-        if saves && (cause != Cause::Command || !record.pre_down.is_empty()) {
-            outcome = outcome.and(save::save_or_copy(target, record).await);
-        }
-        if !record.pre_down.is_empty() {
-            note_stage(name, record, Stage::Stopping);
-        }
+    let is_serving = is_serving(name, record).await?;
+    let mut saves = was_up && record.save_config && is_serving;
+    if saves && is_first_try && cause == Cause::Command {
+        // PreDown may open a firewall, so it must not run for an interface that stays.
+        let saved = save::save(target, record).await;
+        saved.map_err(|error| Error::Unsaved(error.into()))?;
+        saves = !record.pre_down.is_empty();
+    } else if is_first_try && record.save_config && !is_serving {
+        log::warn!("not saving {name}: its daemon is gone");
+    }
+    if record.stage == Stage::Up {
+        record.stage = Stage::Stopping;
     }
 
+    let hooks = DownHooks {
+        name,
+        file: file.unwrap_or_default(),
+        are_strict: is_first_try,
+    };
+    let mut outcome = hooks.run(Phase::PreDown, record).await;
+    if saves {
+        outcome = outcome.and(save::save_or_copy(target, record).await);
+    }
     let stopped = stop_daemon(name, &host, record).await;
     let is_stopped = stopped.is_ok();
-    outcome = outcome
-        .and(stopped)
-        .and(undo_steps(&host, record, cause).await);
-    if record.stage < Stage::Stopped {
-        let ran = hooks::run_down("PostDown", &record.post_down, name).await;
-        outcome = outcome.and(of_hooks(ran));
-    }
-    if record.steps.is_empty() && is_stopped {
+    outcome = outcome.and(stopped);
+    outcome = outcome.and(undo_steps(&host, record, cause).await);
+    outcome = outcome.and(hooks.run(Phase::PostDown, record).await);
+    if is_stopped && record.steps.is_empty() && !record.has_down_hooks() {
         return outcome.and(forget(name).await);
     }
-    note_stage(name, record, Stage::Stopped);
-    outcome
-}
-
-/// A full or read-only disk must not stop us. At worst a later try then repeats a hook.
-fn note_stage(name: &str, record: &mut Record, stage: Stage) {
-    record.stage = stage;
     warn_of(record.store(name));
+    outcome
 }
 
 /// Whether a daemon serves the interface and will go on doing so.
@@ -113,60 +97,6 @@ fn is_recorded_daemon(client: &Client, record: &Record) -> bool {
     both.is_none_or(|(parent, manager)| parent == manager)
 }
 
-/// Hooks ask `wg` for what they need to undo, as in `$(wg show %i fwmark)`. If the daemon is
-/// gone or stuck, we answer in its place, from the record and the file.
-async fn run_pre_down(name: &str, record: &Record, file: Option<Config>) -> Result<(), Error> {
-    if record.pre_down.is_empty() {
-        return Ok(());
-    }
-    let hooks = hooks::run_down("PreDown", &record.pre_down, name);
-    if let Ok(Some(mut client)) = Client::find(name).await {
-        if client.configuration().await.is_ok() {
-            return hooks.await;
-        }
-        kill_daemon(name, &mut client).await;
-    }
-    let socket = match ControlSocket::bind(name) {
-        Ok(socket) => socket,
-        Err(error) => {
-            log::warn!("{error}");
-            return hooks.await;
-        }
-    };
-    let report = last_known_state(record, file.unwrap_or_default());
-    let serve = async {
-        while let Ok(stream) = socket.accept().await {
-            uapi::serve(stream, &report).await;
-        }
-        drop(socket);
-        std::future::pending().await
-    };
-    tokio::select! {
-        outcome = hooks => outcome,
-        never = serve => never,
-    }
-}
-
-fn last_known_state(record: &Record, file: Config) -> Report {
-    let peers = file.peers.into_iter().map(|peer| {
-        let mut report = PeerReport::new(peer.key);
-        if let Some(crate::config::Endpoint::Address(address)) = peer.endpoint {
-            report.endpoint = Some(address);
-        }
-        report.keepalive_seconds = peer.keepalive_seconds;
-        report.allowed_ips = peer.allowed_ips;
-        report
-    });
-    let set_by_hook = record.hook_changes.iter().rev().find_map(|c| c.fwmark);
-    Report {
-        private_key: file.private_key,
-        listen_port: record.listen_port,
-        fwmark: set_by_hook.unwrap_or(record.fwmark),
-        peers: peers.collect(),
-        ..Report::default()
-    }
-}
-
 /// Returns once the link and the daemon are both gone.
 async fn stop_daemon(name: &str, host: &Host, record: &Record) -> Result<(), Error> {
     let client = Client::find(name).await?;
@@ -184,24 +114,12 @@ async fn stop_daemon(name: &str, host: &Host, record: &Record) -> Result<(), Err
     }
     if let Some(mut client) = client
         && !client.ends_within(EXIT_PATIENCE).await
-        && !kill_daemon(name, &mut client).await
+        && !packet_process::kill(name, &mut client).await
     {
         let stuck = std::io::Error::other("it does not end");
         return Err(Error::doing(format!("stop the daemon of {name}"))(stuck));
     }
     Ok(())
-}
-
-/// Returns whether it has ended.
-async fn kill_daemon(name: &str, client: &mut Client) -> bool {
-    log::warn!("killing the daemon of {name}, which is stuck");
-    if let Some(pid) = client.pid() {
-        warn_of(programs::kill(pid));
-    }
-    let has_ended = client.ends_within(EXIT_PATIENCE).await;
-    // Its listener may close after our connection, and would look alive until then.
-    warn_of(uapi::ensure_unclaimed(name));
-    has_ended
 }
 
 async fn undo_steps(host: &Host, record: &mut Record, cause: Cause) -> Result<(), Error> {
