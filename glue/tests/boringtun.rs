@@ -186,6 +186,12 @@ fn as_responder_we_refuse_its_damaged_messages() {
     }
 
     let (mut unconfirmed, _, response) = alice.respond(&initiation);
+    // Neither side has a cookie, so both leave mac2 blank.
+    assert_eq!(response.last_chunk::<16>(), initiation.last_chunk());
+    assert_eq!(
+        alice.initiate().2.last_chunk::<16>(),
+        initiation.last_chunk()
+    );
     for (message, expected) in damaged_transport(&bob.receive(&response)) {
         let reason;
         (unconfirmed, reason) = unconfirmed.confirm(&message, &mut []).err().unwrap();

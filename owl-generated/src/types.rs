@@ -13,6 +13,47 @@ pub struct TransportHeader {
     pub header_counter: [u8; 8],
 }
 
+/// The struct `session`: the state of one run, which only this crate can make.
+#[derive(Debug)]
+pub struct Session {
+    pub(crate) peer_index: [u8; 4],
+    pub(crate) sending_key: Secret<32>,
+    pub(crate) receiving_key: Secret<32>,
+    /// The counter `packet_counter`.
+    pub(crate) nonce_counter: Counter,
+}
+
+impl Session {
+    /// The field `peer_index`.
+    pub fn peer_index(&self) -> &[u8; 4] {
+        &self.peer_index
+    }
+}
+
+impl Counted for Session {
+    fn counter(&self) -> &Counter {
+        &self.nonce_counter
+    }
+}
+
+/// The struct `received`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    /// The field `received_counter`.
+    pub received_counter: [u8; 8],
+    /// The field `received_packet`.
+    pub received_packet: Delivered,
+}
+
+/// The struct `confirmation`.
+#[derive(Debug)]
+pub struct Confirmation {
+    /// The field `confirmed_session`.
+    pub confirmed_session: Session,
+    /// The field `first_packet`.
+    pub first_packet: Received,
+}
+
 /// The struct `identity`, which only this crate can make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -72,38 +113,6 @@ pub struct Envelope {
     pub envelope_sender: [u8; 4],
     /// The field `envelope_mac1`.
     pub envelope_mac1: [u8; 16],
-}
-
-/// The struct `session`: the state of one run, which only this crate can make.
-#[derive(Debug)]
-pub struct Session {
-    pub(crate) peer_index: [u8; 4],
-    pub(crate) sending_key: Secret<32>,
-    pub(crate) receiving_key: Secret<32>,
-    /// The counter `packet_counter`.
-    pub(crate) nonce_counter: Counter,
-}
-
-impl Session {
-    /// The field `peer_index`.
-    pub fn peer_index(&self) -> &[u8; 4] {
-        &self.peer_index
-    }
-}
-
-impl Counted for Session {
-    fn counter(&self) -> &Counter {
-        &self.nonce_counter
-    }
-}
-
-/// The struct `received`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Received {
-    /// The field `received_counter`.
-    pub received_counter: [u8; 8],
-    /// The field `received_packet`.
-    pub received_packet: Delivered,
 }
 
 /// The struct `awaiting_response`: the state of one run, which only this crate can make.
@@ -217,15 +226,6 @@ impl Unconfirmed {
     }
 }
 
-/// The struct `confirmation`.
-#[derive(Debug)]
-pub struct Confirmation {
-    /// The field `confirmed_session`.
-    pub confirmed_session: Session,
-    /// The field `first_packet`.
-    pub first_packet: Received,
-}
-
 /// The enum `refusal`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -260,6 +260,33 @@ pub enum Route {
     ToSession(TransportHeader),
     /// The variant `Nowhere`.
     Nowhere,
+}
+
+/// The enum `receive_result`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReceiveResult {
+    /// The variant `Received`.
+    Received(Received),
+    /// The variant `ReceiveRefused`.
+    ReceiveRefused(Refusal),
+}
+
+/// The enum `response_result`.
+#[derive(Debug)]
+pub enum ResponseResult {
+    /// The variant `Established`.
+    Established(Session),
+    /// The variant `ResponseRefused`.
+    ResponseRefused(Refusal),
+}
+
+/// The enum `confirm_result`.
+#[derive(Debug)]
+pub enum ConfirmResult {
+    /// The variant `Confirmed`.
+    Confirmed(Confirmation),
+    /// The variant `ConfirmRefused`.
+    ConfirmRefused(Refusal),
 }
 
 /// The enum `peer_result`.
@@ -298,24 +325,6 @@ pub enum CookieResult {
     CookieRefused(Refusal),
 }
 
-/// The enum `receive_result`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReceiveResult {
-    /// The variant `Received`.
-    Received(Received),
-    /// The variant `ReceiveRefused`.
-    ReceiveRefused(Refusal),
-}
-
-/// The enum `response_result`.
-#[derive(Debug)]
-pub enum ResponseResult {
-    /// The variant `Established`.
-    Established(Session),
-    /// The variant `ResponseRefused`.
-    ResponseRefused(Refusal),
-}
-
 /// The enum `claim_result`.
 #[derive(Clone, Debug)]
 pub enum ClaimResult {
@@ -334,13 +343,4 @@ pub enum RequestResult {
     OtherPeer,
     /// The variant `RequestRefused`.
     RequestRefused(Refusal),
-}
-
-/// The enum `confirm_result`.
-#[derive(Debug)]
-pub enum ConfirmResult {
-    /// The variant `Confirmed`.
-    Confirmed(Confirmation),
-    /// The variant `ConfirmRefused`.
-    ConfirmRefused(Refusal),
 }

@@ -12,7 +12,8 @@ const SEND_RESPONSE: &str = "output response(";
 const UNCONFIRMED: &str = "cannot prove the refinement `(is_initiator == true ==>";
 const PUBLIC_CHAIN: &str = "a derived key of the name type `after_ss<@n,m>`";
 const NO_ROW: &str = "could reach a KDF for which no hint picks a row";
-const NO_THEOREM: &str = "cannot prove this assertion";
+const FORGED_PACKET: &str = "cannot prove the refinement `clean_session<n,m>[role, x, y, q] ==>";
+const FORGED_TIMESTAMP: &str = "cannot prove the refinement `authentic_timestamp";
 
 fn leak(secret: &str) -> String {
     format!("the secret `{secret}` could reach the network")
@@ -142,7 +143,10 @@ fn a_packet_is_sealed_under_a_public_key() {
 #[test]
 fn a_decrypted_packet_is_echoed() {
     Model::load()
-        .replace("// The authenticity theorem.", "output packet;")
+        .replace(
+            "| Some packet =>\n            Received",
+            "| Some packet => output packet; Received",
+        )
         .is_refused("receive", &leak("traffic<j,m,n>"));
 }
 
@@ -169,7 +173,7 @@ fn the_tag_of_the_static_key_is_ignored() {
 #[test]
 fn the_tag_of_the_timestamp_is_ignored() {
     let call = "st_aead_dec(k_ss, sealed_timestamp, h_static, first_nonce())";
-    ignoring(call, "sender ++ sender ++ sender").is_refused("authenticate", NO_THEOREM);
+    ignoring(call, "sender ++ sender ++ sender").is_refused("authenticate", FORGED_TIMESTAMP);
 }
 
 #[test]
@@ -180,7 +184,7 @@ fn the_tag_of_the_response_is_ignored() {
 
 #[test]
 fn the_tag_of_a_packet_is_ignored() {
-    ignoring("st_aead_dec(key, sealed, 0x, count)", "sealed").is_refused("receive", NO_THEOREM);
+    ignoring("st_aead_dec(key, sealed, 0x, count)", "sealed").is_refused("receive", FORGED_PACKET);
 }
 
 #[test]
@@ -242,12 +246,17 @@ fn a_packet_is_sealed_under_the_receiving_key() {
 fn a_key_counts_with_another_runs_counter() {
     Model::load()
         .replace("packet_counter<i@n,m>>(key", "packet_counter<j@n,m>>(key")
+        .replace(
+            "get_counter packet_counter<i",
+            "get_counter packet_counter<j",
+        )
         .is_refused("send", "a nonce could repeat");
 }
 
 #[test]
 fn every_packet_has_nonce_zero() {
     Model::load()
+        .replace("(id, count, packet)", "(id, first_nonce(), packet)")
         .replace(
             "<i@n,m>>(key, packet",
             "<i@n,m>, pattern c. first_nonce()>(key, packet",
@@ -273,8 +282,9 @@ fn the_responder_sends_before_key_confirmation() {
         let sending = kdf<0<i>,1;;enckey || enckey;1>(c_psk, 0x, 0x) in
         let keys : session<session j, session i, pid n, pid m> =
             session<session j, session i, pid n, pid m>(
-                c_psk, false, x, y, q, receiver, sending, receiving) in
-        call sent<j@n,m>(c_psk, 0x);
+                false, x, y, ee, q, c_psk, receiver, sending, receiving) in
+        let count = get_counter packet_counter<j@n,m> in
+        call sent<j@n,m>(c_psk, count, 0x);
         let first = st_aead_enc<packet_counter<j@n,m>>(sending, 0x, 0x) in
         output first;";
     Model::load()
@@ -285,38 +295,118 @@ fn the_responder_sends_before_key_confirmation() {
 #[test]
 fn any_transport_message_confirms_the_keys() {
     ignoring("st_aead_dec(receiving, sealed, 0x, count)", "sealed")
-        .replace(
-            "assert (clean<m,n>[x, y, q] ==> happened(sent<i@m,n>(c_psk, packet)));",
-            "",
-        )
         .is_refused("confirm", UNCONFIRMED);
+}
+
+// A result other than the one that was checked.
+
+#[test]
+fn a_packet_whose_tag_fails_is_delivered() {
+    let deliver =
+        "Received<session j, pid n, pid m>(received<session j, pid n, pid m>(count, sealed))";
+    Model::load()
+        .replace("ReceiveRefused<session j, pid n, pid m>(BadTag())", deliver)
+        .is_refused("receive", FORGED_PACKET);
+}
+
+#[test]
+fn the_delivered_counter_is_not_the_nonce() {
+    for (routine, run) in [("receive", "j"), ("confirm", "i")] {
+        let received = format!("received<session {run}, pid n, pid m>(");
+        Model::load()
+            .replace(
+                "transport(_, _, count, sealed)",
+                "transport(_, index, count, sealed)",
+            )
+            .replace(
+                &format!("{received}count,"),
+                &format!("{received}index ++ index,"),
+            )
+            .is_refused(routine, FORGED_PACKET);
+    }
+}
+
+#[test]
+fn the_first_packet_is_not_the_one_that_decrypted() {
+    Model::load()
+        .replace("pid m>(count, packet) in", "pid m>(count, sealed) in")
+        .is_refused("confirm", FORGED_PACKET);
+}
+
+#[test]
+fn an_initiation_whose_timestamp_fails_is_a_request() {
+    let accept = "Requested<pid n, pid m>(request<pid n, pid m>(
+        sender, x, sender ++ sender ++ sender, c_ss, crh(h_static ++ sealed_timestamp)))";
+    Model::load()
+        .replace("RequestRefused<pid n, pid m>(BadInitiation())", accept)
+        .is_refused("authenticate", FORGED_TIMESTAMP);
+}
+
+#[test]
+fn a_configured_preshared_key_is_dropped() {
+    Model::load()
+        .replace(
+            "        case psk {",
+            "is_constant_lemma(no_preshared_key()); case psk {",
+        )
+        .replace(
+            "(them, ss, true, q)",
+            "(them, ss, false, no_preshared_key())",
+        )
+        .is_refused("add_peer", "cannot prove the refinement `is_configured");
+}
+
+#[test]
+fn a_handshake_goes_without_the_peers_preshared_key() {
+    let without = "is_constant_lemma(no_preshared_key()); let q = no_preshared_key() in";
+    for (routine, step, theorem) in [
+        (
+            "receive_response",
+            "parse state as awaiting_response",
+            "`session_psk(keys) == q",
+        ),
+        (
+            "respond",
+            "parse state as request",
+            "`unconfirmed_psk(next) == peer_psk(them)`",
+        ),
+    ] {
+        Model::load()
+            .replace(step, &format!("{without} {step}"))
+            .is_refused(routine, theorem);
+    }
+}
+
+/// A session that named other ephemerals than its own could pass for unclean, and promise nothing.
+#[test]
+fn a_session_misstates_its_handshake() {
+    Model::load()
+        .replace("true, dhpk(e), y, ee, q,", "true, dhpk(e), 0x, ee, q,")
+        .is_refused("receive_response", UNCONFIRMED);
 }
 
 // Claims stronger than WireGuard can meet.
 
 #[test]
-fn traffic_outlives_the_receivers_static_key() {
+fn an_unclean_session_keeps_traffic_secret() {
     Model::load()
-        .replace("corr<i,n,m> [static_key<@m>] ==> [traffic<i@n,m>]", "")
-        .is_refused("send", NO_THEOREM);
-}
-
-#[test]
-fn traffic_outlives_both_keys_of_the_sender() {
-    for ephemeral in ["initiator_ephemeral", "responder_ephemeral"] {
-        let rule = format!("[static_key<@n>] /\\ [{ephemeral}<i@n,m>] ==> [traffic<i@n,m>]");
-        Model::load()
-            .replace(&format!("corr<i,n,m> {rule}"), "")
-            .is_refused("send", NO_THEOREM);
-    }
+        .replace(
+            "        else Data<adv>\n)",
+            "else Data<[traffic<i@n,m>] /\\ adv, |adv|>\n)",
+        )
+        .is_refused("send", "under a key that it may know");
 }
 
 #[test]
 fn an_unclean_session_is_authentic() {
     Model::load()
-        .replace(
-            "assert (clean_session<n,m>[role, x, y, q] ==>",
-            "assert (True ==>",
-        )
-        .is_refused("receive", NO_THEOREM);
+        .replace("clean_session<n,m>[role, x, y, q] ==>", "True ==>")
+        .is_refused("receive", "cannot prove the refinement `True ==>");
+}
+
+#[test]
+fn a_timestamp_is_authentic_whatever_the_responders_key() {
+    Model::load()
+        .replace("[x] /\\ sec(static_key<@m>) ==> exists", "[x] ==> exists")
+        .is_refused("authenticate", FORGED_TIMESTAMP);
 }

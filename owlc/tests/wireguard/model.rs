@@ -4,18 +4,32 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
 /// The text of each file, by its name.
 pub struct Model(BTreeMap<String, String>);
 
 impl Model {
     pub fn load() -> Self {
-        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../owl-generated/owl");
+        let directory = workspace().join("owl-generated/owl");
         let files = fs::read_dir(directory).unwrap().map(|entry| {
             let entry = entry.unwrap();
             let text = fs::read_to_string(entry.path()).unwrap();
             (entry.file_name().into_string().unwrap(), text)
         });
         Self(files.collect())
+    }
+
+    pub fn source(&self, file: &str) -> &str {
+        &self.0[file]
+    }
+
+    /// The name and the text of each Owl file.
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+        let files = self.0.iter().map(|(name, text)| (&**name, &**text));
+        files.filter(|(name, _)| name.ends_with(".owl"))
     }
 
     /// Replaces `old`, which must occur, in every file.
@@ -31,16 +45,24 @@ impl Model {
         self
     }
 
-    /// The checker's report or its refusal.
+    /// The checker's report or its refusal. It names files without their directory.
     pub fn check(&self) -> Result<String, String> {
+        self.run(|root| owlc::check(root, &|_| {}))
+    }
+
+    fn run(
+        &self,
+        command: impl FnOnce(&Path) -> Result<String, owlc::Error>,
+    ) -> Result<String, String> {
         let directory = tempfile::tempdir().unwrap();
         for (name, text) in &self.0 {
             fs::write(directory.path().join(name), text).unwrap();
         }
-        let root = directory.path().join("wireguard.owl");
-        match owlc::check(&root, &|_| {}) {
+        let prefix = format!("{}/", directory.path().display());
+        match command(&directory.path().join("wireguard.owl")) {
+            Ok(report) => Ok(report.replace(&prefix, "")),
             Err(owlc::Error::Usage(error)) => panic!("{error}"),
-            verdict => verdict.map_err(|refusal| refusal.to_string()),
+            Err(refusal) => Err(refusal.to_string().replace(&prefix, "")),
         }
     }
 
@@ -61,7 +83,7 @@ impl Model {
         let place = refusal
             .lines()
             .find_map(|line| line.trim().strip_prefix("--> "))?;
-        let mut parts = place.rsplit('/').next()?.split(':');
+        let mut parts = place.split(':');
         let (file, line) = (parts.next()?, parts.next()?.parse().ok()?);
         let heads = self.0[file]
             .lines()

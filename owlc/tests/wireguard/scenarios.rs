@@ -76,7 +76,14 @@ fn assuming(anchor: &str, scenarios: &[String]) -> Model {
     let branch =
         |scenario| format!("input probe in (if probe then assume ({scenario}) else ());\n");
     let branches: String = scenarios.iter().map(branch).collect();
-    Model::load().replace(anchor, &(branches + anchor))
+    Model::load()
+        // `send` and `receive` have no use for these ghosts, but their scenarios do.
+        .replace("_, _, _, _, _, id,", "role, x, y, _, q, id,")
+        .replace(
+            "(_, _, _, _, _, _, _, _, key)",
+            "(role, x, y, _, q, _, _, _, key)",
+        )
+        .replace(anchor, &(branches + anchor))
 }
 
 #[track_caller]
@@ -135,7 +142,17 @@ fn a_response_can_be_sent_to_an_honest_or_a_forged_ephemeral() {
         &[WE_RESPOND.honest_x("i")],
     ]
     .concat();
-    all_can_arise("output response(", &combinations("True", &choices));
+    // With both static keys secret, the timestamp theorem rules a forged ephemeral out.
+    let (both_secret, forged) = (choices[..2].join(" /\\ "), format!("!({})", choices[5]));
+    let mut scenarios = combinations("True", &choices);
+    scenarios.retain(|it| !(it.contains(&both_secret) && it.contains(&forged)));
+    assert_eq!(scenarios.len(), 56);
+    all_can_arise("output response(", &scenarios);
+    cannot_arise(
+        "respond",
+        "output response(",
+        format!("{both_secret} /\\ {forged}"),
+    );
 }
 
 #[test]
@@ -194,12 +211,10 @@ fn a_packet_can_be_received() {
     all_can_arise("Received<session j", &sessions());
 }
 
-/// With it the secrecy theorem has content: the traffic is secret wherever it may be.
+/// With it the secrecy theorem has content: no corruption of keys implies that of the traffic.
 #[test]
 fn a_secret_packet_can_be_sent() {
-    let excused = "corr(static_key<@m>) \\/ (corr(static_key<@n>) /\\ \
-        (corr(initiator_ephemeral<i@n,m>) \\/ corr(responder_ephemeral<i@n,m>)))";
-    let secret = |session| format!("{session} /\\ ({excused} \\/ sec(traffic<i@n,m>))");
+    let secret = |session| format!("{session} /\\ sec(traffic<i@n,m>)");
     all_can_arise(
         "output transport(",
         &Vec::from_iter(sessions().iter().map(secret)),
