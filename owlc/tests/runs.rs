@@ -44,6 +44,7 @@ fn a_name_is_sampled_only_for_a_new_run() {
     for routines in [
         "def f<i>() @ a : Name(n<i>) = get(n<i>)",
         "def f<i, j>(x : state<session j>) @ a : Name(n<i>) = get(n<i>)",
+        "def f<i, j>() @ a : Name(n<i>) = let x : Ghost = get(n<j>) in get(n<i>)",
         "def f<i>(x : Data<[m<i>]>) @ a : Name(n<i>) = get(n<i>)",
         "def f<i>(c : Bool<adv>) @ a : Name(n<i>) = if c then get(n<i>) else get(n<i>)",
         "def f<i>(c : Bool<adv>) @ a : Name(n<i>) =

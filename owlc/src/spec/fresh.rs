@@ -9,10 +9,10 @@ use std::rc::Rc;
 
 use super::{Expr, Function, Node, Specification, Tree, named_within, states};
 use crate::concrete::ir::{Program, Routine, Secrecy, Type, Var};
-use crate::settings::Settings;
+use crate::settings::{KEY_LENGTH, Settings};
 
 /// Fewer random bytes than this could repeat.
-const SHORTEST: usize = 16;
+const SHORTEST_SAMPLE: usize = 16;
 /// Calls are inlined, which may take exponential time. Past this, no counter starts at zero.
 const MOST_STEPS: usize = 1 << 20;
 
@@ -204,7 +204,7 @@ impl<'a> Analysis<'a> {
         self.steps += 1;
         match &tree.node {
             Node::Ret(value) => return self.expr(value, scope),
-            Node::Sample(length) if *length >= SHORTEST => {
+            Node::Sample(length) if *length >= SHORTEST_SAMPLE => {
                 let lineage = self.lineage(None, format!("{tree:p}"));
                 return Value::Fresh(lineage, Source::Sample);
             }
@@ -265,11 +265,12 @@ impl<'a> Analysis<'a> {
                     .map(|it| (name.clone(), self.expr(it, scope)));
                 Value::Variants(Rc::new(payload.collect()))
             }
+            // Among shorter outputs the adversary could search for a collision.
             Expr::Apply(Function::Slice, operands) => match operands.as_slice() {
                 [
                     Expr::Apply(Function::Kdf(_), inputs),
                     Expr::Int(start),
-                    Expr::Int(SHORTEST..),
+                    Expr::Int(KEY_LENGTH..),
                 ] => self.mix(Some(format!("kdf from {start}")), inputs, scope),
                 _ => Value::Stale,
             },

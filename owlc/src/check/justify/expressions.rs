@@ -6,7 +6,7 @@ use super::trees::Walk;
 use crate::check::atoms::Mode;
 use crate::check::context::Checked;
 use crate::check::goals::Goals;
-use crate::check::terms::Sort;
+use crate::check::terms::{Sort, Term};
 use crate::check::values::{Form, PublicKey, Value};
 use crate::concrete::ir::Purpose;
 use crate::resolve::{self, BuiltIn};
@@ -135,6 +135,10 @@ impl<'a> Walk<'a, '_> {
             // Anything else needs a typing rule that was applied to these very operands.
             _ => return self.perform(Action::Apply(function), operands),
         };
+        if let BuiltIn::DhPublic | BuiltIn::DhCombine | BuiltIn::CheckNonce = built_in {
+            let keys: Vec<_> = operands.iter().map(|it| self.as_key(it)).collect();
+            return Ok(self.built_in(built_in, &keys));
+        }
         Ok(self.built_in(built_in, operands))
     }
 
@@ -206,15 +210,29 @@ impl<'a> Walk<'a, '_> {
             let inputs = self.all(inputs)?.into_iter().map(|input| input.term);
             let place = [*start, *length].map(|bytes| terms.integer(bytes));
             let term = terms.bytes("kdf", inputs.chain(place).collect::<Vec<_>>());
-            let here = self.point();
-            let mut candidates = self.derived.iter().rev();
-            if let Some((_, value)) = candidates
-                .find(|(point, value)| value.term == term && self.visits.leads_to(*point, here))
-            {
+            if let Some(value) = self.established(term).next() {
                 return Ok(value.clone());
             }
         }
         self.departs("derives a key that the source does not")
+    }
+
+    /// What the source has established of `term` on the way here, earliest first.
+    fn established(&self, term: Term) -> impl Iterator<Item = &Value<'a>> {
+        let (known, here) = (self.known.iter(), self.point());
+        known
+            .filter(move |(point, value)| value.term == term && self.visits.leads_to(*point, here))
+            .map(|(_, value)| value)
+    }
+
+    /// The value as a name or a public key, if an annotation has shown it to be one.
+    fn as_key(&self, value: &Value<'a>) -> Value<'a> {
+        let is_key = |value: &&Value<'a>| {
+            let mut forms = value.forms.iter();
+            forms.any(|(_, form)| matches!(form, Form::Name(_) | Form::PublicKey(..)))
+        };
+        let mut candidates = [value].into_iter().chain(self.established(value.term));
+        candidates.find(is_key).unwrap_or(value).clone()
     }
 
     /// An unused `get` in a ghost has no instance, so only a use of its value is refused.

@@ -103,7 +103,7 @@ impl<'a> Checker<'a> {
             meaning,
             visits: &visits,
             site: &self.site,
-            derived: Vec::new(),
+            known: Vec::new(),
             calls: Vec::new(),
             counters: Vec::new(),
         };
@@ -119,7 +119,7 @@ impl<'a> Checker<'a> {
             let indices = positions(&call.indices, &own);
             usage.calls.push((call.name.text.clone(), indices));
         }
-        let (derived, mut names) = (reader.derived, HashMap::new());
+        let (known, mut names) = (reader.known, HashMap::new());
         for (name, indices) in self.site.fetched.take() {
             (usage.instances).insert((Kind::Name, name.clone(), positions(&indices, &own)));
             let value = self.instance(&name, indices);
@@ -133,7 +133,7 @@ impl<'a> Checker<'a> {
             program: specified.program,
             routine,
             outline,
-            derived,
+            known,
             names,
             supplied: BTreeSet::new(),
             variables: HashMap::new(),
@@ -183,11 +183,13 @@ impl<'a> Checker<'a> {
                 .filter(|&at| subterms.contains(&own[at]))
                 .collect()
         };
+        let (mut given, takes): (BTreeSet<_>, _) = (mentioned(given), structs(parameters, &own));
+        given.extend(takes.iter().flat_map(|(_, indices)| indices).flatten());
         Ok(Usage {
             routine: def.head.name.text.clone(),
-            given: mentioned(given),
+            given,
             answered: mentioned(def.body.is_none().then_some(answer).into_iter().collect()),
-            takes: structs(parameters, &own),
+            takes,
             gives: structs(vec![result], &own),
             ..Usage::default()
         })

@@ -73,8 +73,8 @@ pub(super) struct Reader<'a, 'r> {
     pub meaning: Meaning<'a>,
     pub visits: &'r Visits<'a>,
     pub site: &'r Site<'a>,
-    /// The result of each `kdf`, which is pure and so has no place among the steps.
-    pub derived: Vec<(Point, Value<'a>)>,
+    /// The result of each `kdf` and each annotated `let`. They are pure, so they are not steps.
+    pub known: Vec<(Point, Value<'a>)>,
     pub calls: Vec<Mention<'a>>,
     pub counters: Vec<Mention<'a>>,
 }
@@ -127,8 +127,20 @@ impl<'a> Reader<'a, '_> {
                 self.atom(value, scope)?;
                 return self.read(body, steps);
             }
-            ExprKind::Let { value, body, .. } => {
-                self.read(value, steps)?;
+            ExprKind::Let {
+                binder,
+                ty,
+                value,
+                body,
+            } => {
+                let is_ghost = ty.as_ref().is_some_and(|ty| meaning.is_ghost(ty));
+                if !(is_ghost && matches!(*value.kind, ExprKind::Atom(_))) {
+                    self.read(value, steps)?;
+                }
+                if ty.is_some() && !is_ghost {
+                    let after = visits.of(body);
+                    self.known.push((after.before, after.scope.value(binder)));
+                }
                 return self.read(body, steps);
             }
             ExprKind::Input { binder, body, .. } => {
@@ -275,7 +287,7 @@ impl<'a> Reader<'a, '_> {
         // With a check comes the message that it gives if it holds.
         let (function, message) = match operation {
             Operation::Kdf { .. } => {
-                self.derived.push((visit.after, visit.value.clone()));
+                self.known.push((visit.after, visit.value.clone()));
                 return Ok(());
             }
             Operation::AeadEncrypt(counter, pattern) => {

@@ -24,7 +24,8 @@ pub(super) struct Walk<'a, 'w> {
     pub routine: &'w Routine,
     /// What remains of the innermost way.
     pub outline: Outline<'a>,
-    pub derived: Vec<(Point, Value<'a>)>,
+    /// Values whose forms the source has established, each from some point on.
+    pub known: Vec<(Point, Value<'a>)>,
     /// The names that the source fetches, or takes a public key of.
     pub names: HashMap<String, Value<'a>>,
     /// Those that the tree takes from its caller.
