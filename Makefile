@@ -4,19 +4,24 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 SHELL_SCRIPTS = $(shell find . \( -name target -o -name .git \) -prune -o -type f -size -64k -exec \
 	awk '/^.!.*[ \/](ba)?sh( |$$)/ || FILENAME ~ /\.sh$$/ { print FILENAME } { nextfile }' {} +)
+C_SOURCES = $(wildcard wg-daemon/ffi/tests/c/*.[ch] benches/library/*.c)
+PREFIX ?= /usr/local
+LIB_BUILT = $(TARGET)/library
 
+.PHONY: lib install-lib
 .PHONY: help setup demo test lint generate bench fuzz studies deb
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      raise a tunnel between two throwaway namespaces and show it working'
 	@echo 'make test      run every test; ARGS="roam" picks tests by name'
-	@echo 'make lint      check formatting, and run clippy and shellcheck'
-	@echo 'make generate  rewrite the generated crates from their Owl source'
+	@echo 'make lint      check formatting, and run clippy, shellcheck and cppcheck'
+	@echo 'make generate  rewrite the generated crates from their Owl source, and the C headers'
 	@echo 'make bench     compare with other implementations; ARGS="--quick" is shorter'
 	@echo 'make fuzz      run each fuzz target for ten minutes; ARGS="60 frames" runs one for less'
 	@echo 'make studies   check and verify every Owl model, and print sizes and times'
 	@echo 'make deb       build target/debian/wg-daemon_*.deb'
+	@echo 'make lib       build the C library; make install-lib PREFIX=/usr/local then installs it'
 	@echo 'make setup     only install what all of these need'
 
 setup:
@@ -31,6 +36,7 @@ demo:
 test:
 	@scripts/setup test
 	scripts/install-snapshot '$(TARGET)/installed' '$(TARGET)'
+	scripts/install-example '$(TARGET)/installed' '$(TARGET)'
 	WG_DAEMON='$(TARGET)/installed/bin/wg-daemon' WG_INSTALLED='$(TARGET)/installed' \
 		cargo test --locked --workspace --no-fail-fast \
 		--config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/test-runner']" -- $(ARGS)
@@ -42,6 +48,9 @@ lint:
 	cp Cargo.lock fuzz/
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	RUSTFLAGS='--cfg fuzzing' cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
+	clang-format --dry-run --Werror $(C_SOURCES)
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance \
+		-I wg-daemon/ffi/include -I wg-daemon/ffi/tests/c $(filter %.c,$(C_SOURCES))
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 # The language tests compile programs that halt or leak on purpose, so they have no proof.
@@ -51,9 +60,11 @@ generate:
 		'$(TARGET)/debug/owlc' prove "$${settings%.toml}.owl" --out "$${settings%/owl/*}" || exit; \
 	done
 	'$(TARGET)/debug/owlc' build owlc/tests/language/owl/language.owl --out owlc/tests/language
+	UPDATE_HEADERS=1 cargo test --locked --package wg-ffi --test headers
 
 bench:
 	@scripts/setup bench
+	$(if $(ARGS),,@scripts/bench-lib)
 	@scripts/bench $(ARGS)
 
 fuzz:
@@ -63,6 +74,14 @@ studies:
 	@scripts/setup studies
 	cargo build --locked --release --package owlc
 	@scripts/case-studies '$(TARGET)/release/owlc'
+
+lib:
+	@scripts/setup lib
+	cargo build --locked --profile library --package wg-ffi
+
+# It builds nothing, so that it can run under sudo.
+install-lib:
+	@scripts/install-lib '$(LIB_BUILT)' '$(PREFIX)' '$(DESTDIR)'
 
 deb:
 	@scripts/setup deb

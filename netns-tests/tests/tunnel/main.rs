@@ -1,6 +1,7 @@
 //! The daemon as its users meet it: real peers, real traffic, stock tools.
 
 mod allocations;
+mod example;
 mod fallbacks;
 mod hostile;
 mod interoperation;

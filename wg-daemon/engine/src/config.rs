@@ -38,7 +38,8 @@ pub struct PeerChange {
     pub remove: bool,
     /// Does nothing unless the peer exists.
     pub update_only: bool,
-    /// Starts a handshake without waiting for traffic.
+    /// Starts a handshake without waiting for traffic, and lets the host choose our source
+    /// address anew. If there are keys, the peer also gets a keepalive at once.
     pub handshake: bool,
     /// `Some(None)` clears the key. It is boxed, so that a growing list of changes leaves
     /// no copy of it behind.

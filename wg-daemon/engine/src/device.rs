@@ -19,7 +19,7 @@ use crate::rate_limit::Bucket;
 use crate::schedule::Schedule;
 use crate::strangers::Strangers;
 use crate::time::Calendar;
-use crate::{Context, DropReason, Event, Instant};
+use crate::{Context, DropReason, Event, Instant, PublicKey};
 
 /// Handshake messages and timers handled by one call of [`Device::service`].
 const SERVICE_SLICE: usize = 16;
@@ -67,8 +67,8 @@ impl Device {
         }
     }
 
-    /// Handles a bounded number of handshake messages and timers. Every Diffie-Hellman with
-    /// a peer happens here, so a busy driver gives this call a thread of its own.
+    /// Handles a bounded number of handshake messages and timers. Their Diffie-Hellmans take
+    /// long beside a packet, so a busy driver gives this call a thread of its own.
     ///
     /// Returns when to call again, unless [`Output::wake`](crate::Output::wake) asks sooner.
     /// That is now if work is left, and `None` if no timer runs.
@@ -93,6 +93,29 @@ impl Device {
     /// [`service`](Self::service). A driver with no use for events need never call it.
     pub fn poll_event(&self) -> Option<Event> {
         self.events.pop()
+    }
+
+    /// Sends a peer a keepalive or, if there are no keys, starts a handshake that ends in one.
+    /// Does nothing if the device is down or has no such peer.
+    pub fn send_keepalive(&self, peer: &PublicKey, cx: &mut Context) {
+        let config = self.config.read();
+        if let Some(peer) = config.peers.get(peer).filter(|_| self.is_up()) {
+            self.lock(peer, cx).send_keepalive();
+        }
+    }
+
+    /// Sends a peer a handshake initiation now, even if it was sent one a moment ago. Does
+    /// nothing if the device is down or has no such peer.
+    ///
+    /// A device starts its handshakes by itself, and [`PeerChange::handshake`] asks for one
+    /// at the protocol's pace. This is for a driver that must skip that wait.
+    ///
+    /// [`PeerChange::handshake`]: crate::PeerChange::handshake
+    pub fn initiate(&self, peer: &PublicKey, cx: &mut Context) {
+        let config = self.config.read();
+        if let Some(peer) = config.peers.get(peer).filter(|_| self.is_up()) {
+            self.lock(peer, cx).initiate_now(config.identity.as_ref());
+        }
     }
 
     /// Starts or stops the device. Stopping erases all session keys and ends all timers.
@@ -123,6 +146,13 @@ impl Device {
     /// any that the host routes back into the tunnel.
     pub fn set_listen_port(&self, port: u16) {
         self.listen_port.store(port, Relaxed);
+    }
+
+    /// Makes the low 24 bits of `prefix` the high 24 bits of every new receiver index, so that
+    /// several devices can share a socket. That leaves 256 indices, and a peer needs up to
+    /// four, so it suits a device with few peers. A handshake that finds none free fails.
+    pub fn set_index_prefix(&self, prefix: u32) {
+        *self.indices.prefix.lock() = Some(prefix);
     }
 
     /// Adds packets that the driver has lost to the device's own counts.

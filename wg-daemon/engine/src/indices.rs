@@ -7,34 +7,44 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::{Context, Peer};
 
+/// With a prefix there are only 256 indices, so a claim must be able to give up.
+const MAX_DRAWS: usize = 32;
+
 #[derive(Default)]
-pub(crate) struct Indices(RwLock<HashMap<u32, Arc<Peer>>>);
+pub(crate) struct Indices {
+    peers: RwLock<HashMap<u32, Arc<Peer>>>,
+    /// The high 24 bits of every new index.
+    pub prefix: Mutex<Option<u32>>,
+}
 
 impl Indices {
     /// A fresh index, random so that it can be neither guessed nor counted.
-    pub fn claim(&self, peer: &Arc<Peer>, cx: &mut Context) -> u32 {
-        loop {
-            let index = cx.random_u32();
-            if let Entry::Vacant(entry) = self.0.write().entry(index) {
+    pub fn claim(&self, peer: &Arc<Peer>, cx: &mut Context) -> Option<u32> {
+        let prefix = *self.prefix.lock();
+        for _ in 0..MAX_DRAWS {
+            let random = cx.random_u32();
+            let index = prefix.map_or(random, |prefix| prefix << 8 | random & 0xff);
+            if let Entry::Vacant(entry) = self.peers.write().entry(index) {
                 entry.insert(Arc::clone(peer));
-                return index;
+                return Some(index);
             }
         }
+        None
     }
 
     pub fn release(&self, index: u32) {
-        self.0.write().remove(&index);
+        self.peers.write().remove(&index);
     }
 
     pub fn peer(&self, index: u32) -> Option<Arc<Peer>> {
-        self.0.read().get(&index).cloned()
+        self.peers.read().get(&index).cloned()
     }
 
     pub fn len(&self) -> usize {
-        self.0.read().len()
+        self.peers.read().len()
     }
 }

@@ -73,7 +73,6 @@ pub use device::Device;
 pub use event::{Event, PeerLabel};
 pub use peer::Peer;
 pub use problem::Problem;
-pub use rate_limit::Bucket;
 pub use receive::{Packets, ReceiveBatch};
 pub use report::PeerReport;
 pub use strangers::Stranger;

@@ -10,7 +10,7 @@ use crate::limits::MAX_RATE_LIMITED_SOURCES;
 
 /// A token bucket, kept as the time at which it will be full again.
 #[derive(Clone, Copy, Default)]
-pub struct Bucket(Instant);
+pub(crate) struct Bucket(Instant);
 
 impl Bucket {
     /// Takes a token from a bucket of `burst` that gains one every `interval`.

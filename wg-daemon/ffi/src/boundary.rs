@@ -1,6 +1,6 @@
 //! Where C's pointers become slices, and Rust's panics become errors.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::slice;
 
@@ -47,6 +47,16 @@ pub unsafe fn input_and_output<'a, T>(
     }
     // SAFETY: the two are apart, and the caller answers for each.
     unsafe { input(from, len).zip(output(to, room)) }
+}
+
+/// The bytes of a terminated string, or `None` for null.
+///
+/// # Safety
+///
+/// Otherwise `text` must point to such a string, which nothing writes during `'a`.
+pub unsafe fn text<'a>(text: *const c_char) -> Option<&'a [u8]> {
+    // SAFETY: the pointer is not null, and the caller answers for the rest.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes())
 }
 
 #[inline]

@@ -1,4 +1,5 @@
-//! The engine as a C library, with the interface of [`device`].
+//! The engine as a C library, with two interfaces. [`device`] is a whole WireGuard interface
+//! with many peers, and [`tunnel`] is boringtun's interface for one peer.
 //!
 //! The headers in `include/` are generated from these two modules, so their comments are
 //! written for a C programmer. Every function keeps these rules:
@@ -20,3 +21,4 @@ mod boundary;
 pub mod device;
 mod sink;
 mod system;
+pub mod tunnel;

@@ -72,7 +72,9 @@ impl LockedPeer<'_, '_> {
             return false;
         };
         let timestamp = self.next_timestamp();
-        let index = self.device.indices.claim(self.peer, self.cx);
+        let Some(index) = self.device.indices.claim(self.peer, self.cx) else {
+            return false;
+        };
         let cookie = self.state.handshake.cookie(self.cx.now.instant);
         let mut message = [0; INITIATION_LEN];
         let sent = identity.initiate(&remote, index, timestamp, cookie, self.cx.rng, &mut message);
@@ -125,6 +127,7 @@ impl LockedPeer<'_, '_> {
             }
         }
         let index = self.device.indices.claim(self.peer, self.cx);
+        let index = index.ok_or(DropReason::RateLimited)?;
         let cookie = self.state.handshake.cookie(now);
         let mut message = [0; RESPONSE_LEN];
         let (keys, mac) = received

@@ -216,6 +216,10 @@ impl<'a> LockedPeer<'a, '_> {
         if change.handshake && self.is_running() {
             let now = self.now();
             self.state.timers.keys_wanted(now);
+            // The host may have changed networks, and the handshake may have to wait for the
+            // rekey timeout. If there are keys, a keepalive shows the peer our address at once.
+            self.forget_local_address();
+            self.send_keepalive();
         }
     }
 

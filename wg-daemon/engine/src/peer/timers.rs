@@ -171,6 +171,13 @@ impl LockedPeer<'_, '_> {
         }
     }
 
+    /// Starts the attempts afresh, without waiting for the rekey timeout.
+    pub fn initiate_now(&mut self, identity: Option<&Identity>) {
+        self.abandon_initiation();
+        self.state.timers.attempts = 0;
+        self.attempt_handshake(identity);
+    }
+
     /// Sends the next initiation, or gives up and drops the held packets (section 6.4).
     fn attempt_handshake(&mut self, identity: Option<&Identity>) {
         let now = self.now();

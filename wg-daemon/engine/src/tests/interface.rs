@@ -2,7 +2,7 @@
 
 use super::network::Network;
 use super::node::Node;
-use super::{CLIENT, SERVER, millis, seconds};
+use super::{CLIENT, INITIATION, SERVER, millis, seconds};
 use crate::limits::{MAX_PEERS, MAX_QUEUED_EVENTS, TRANSPORT_OVERHEAD};
 use crate::packet::samples;
 use crate::{Arrival, Changes, ConfigError, DropReason, Event, PeerChange, PublicKey};
@@ -138,4 +138,39 @@ fn single_calls_say_why_they_drop_and_count_it_once() {
         let result = server.with(|device, cx| device.receive(&datagram, &arrival, out, cx));
         assert_eq!((result, server.device.drops(reason)), (Err(reason), 1));
     }
+}
+
+#[test]
+fn asking_for_a_handshake_shows_the_peer_a_new_address_at_once() {
+    let mut network = Network::connected();
+    network.nodes[CLIENT].address.set_port(7);
+    network.change(CLIENT, |peer| peer.handshake = true);
+    network.run(millis(11));
+    assert!(
+        network.sent(CLIENT, INITIATION).is_empty(),
+        "within the rekey timeout"
+    );
+    let address = network.nodes[CLIENT].address;
+    assert_eq!(network.nodes[SERVER].peer().endpoint, Some(address));
+    network.run(seconds(5));
+    assert_eq!(network.sent(CLIENT, INITIATION).len(), 1);
+}
+
+#[test]
+fn indices_keep_their_prefix_and_running_out_of_them_does_not_hang() {
+    let mut node = Node::new(0, 1);
+    node.device.set_index_prefix(0xffab_cdef);
+    for number in 0..300_u16 {
+        let mut key = [9; 32];
+        key[..2].copy_from_slice(&number.to_le_bytes());
+        let key = PublicKey::from_bytes(key);
+        node.change_peer(key, |peer| peer.endpoint = Some(([192, 0, 2, 9], 1).into()));
+        node.with(|device, cx| device.initiate(&key, cx));
+    }
+    let sent = &node.out.datagrams;
+    assert!((200..=256).contains(&sent.len()) && sent.len() == node.device.live_indices());
+    assert!(
+        sent.iter()
+            .all(|(_, bytes)| bytes[5..8] == [0xef, 0xcd, 0xab])
+    );
 }

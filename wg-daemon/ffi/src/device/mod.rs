@@ -6,7 +6,7 @@ mod config;
 mod traffic;
 mod types;
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::ptr;
 use std::sync::atomic::{AtomicU16, AtomicU32};
 
@@ -17,7 +17,7 @@ pub use config::*;
 pub use traffic::*;
 pub use types::*;
 
-use crate::boundary::{guard, write_text};
+use crate::boundary::{self, guard, write_text};
 use crate::sink::{Backlog, Sink};
 use crate::system;
 
@@ -105,15 +105,10 @@ pub unsafe extern "C" fn wgd_device_drops(
     reason: *const c_char,
     count: *mut u64,
 ) -> c_int {
-    // SAFETY: the header's contract covers both pointers, and the string's is not null.
-    let (name, count) = unsafe {
-        (
-            (!reason.is_null()).then(|| CStr::from_ptr(reason)),
-            count.as_mut(),
-        )
-    };
+    // SAFETY: the header's contract covers both pointers.
+    let (name, count) = unsafe { (boundary::text(reason), count.as_mut()) };
     let work = |device: &wgd_device| {
-        let name = name.ok_or(WGD_EINVAL)?.to_bytes();
+        let name = name.ok_or(WGD_EINVAL)?;
         let mut reasons = DropReason::ALL.iter();
         let reason = reasons.find(|reason| reason.name().as_bytes() == name);
         *count.ok_or(WGD_EINVAL)? = device.engine.drops(*reason.ok_or(WGD_EINVAL)?);

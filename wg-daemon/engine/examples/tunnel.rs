@@ -1,0 +1,77 @@
+//! A WireGuard tunnel on tokio and tun-rs. Usage, as root: `tunnel 10.0.0.1 < CONFIGURATION`,
+//! where the configuration is lines of the control protocol, such as `listen_port=51820`.
+
+#![allow(
+    clippy::disallowed_macros,
+    clippy::disallowed_methods,
+    clippy::disallowed_types
+)]
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, UNIX_EPOCH};
+
+use wg_engine::{Arrival, Context, Device, Entropy, Instant, Now, Output, Route, uapi};
+
+#[derive(Default)]
+struct Outbox(Vec<(SocketAddr, Vec<u8>)>);
+
+impl Output for Outbox {
+    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
+        &mut self.0.push_mut((route.endpoint.remote, vec![0; len])).1
+    }
+
+    // The loop below calls `service` in every round, so it needs no waking.
+    fn wake(&mut self) {}
+}
+
+struct Random;
+
+impl Entropy for Random {
+    fn fill(&mut self, bytes: &mut [u8]) {
+        getrandom::fill(bytes).expect("the system's random source failed");
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let address: Ipv4Addr = std::env::args().nth(1).ok_or("give an address")?.parse()?;
+    let mut settings = uapi::Settings::default();
+    for line in std::io::read_to_string(std::io::stdin())?.split_whitespace() {
+        settings.parse_line(line.as_bytes(), |_| None)?;
+    }
+    let port = settings.listen_port.unwrap_or(0);
+    let socket = tokio::net::UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port)).await?;
+    let builder = tun_rs::DeviceBuilder::new().ipv4(address, 24, None);
+    let tun = builder.mtu(1420).build_async()?;
+
+    let start = std::time::Instant::now();
+    let now = || Now {
+        instant: Instant::from_boot(start.elapsed()),
+        unix: UNIX_EPOCH.elapsed().unwrap_or_default(),
+    };
+    let (device, rng, out) = (Device::new(), &mut Random, &mut Outbox::default());
+    device.configure(settings.device, &mut Context::new(now(), rng, out))?;
+    device.set_up(true, &mut Context::new(now(), rng, out));
+
+    let (mut packet, mut datagram) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        let deadline = device.service(&mut Context::new(now(), rng, out));
+        std::iter::from_fn(|| device.poll_event()).for_each(|event| eprintln!("{event}"));
+        // A datagram or a packet that cannot be passed on is lost, as on any network.
+        for (to, bytes) in out.0.drain(..) {
+            let _ = socket.send_to(&bytes, to).await;
+        }
+        tokio::select! {
+            len = tun.recv(&mut packet) => {
+                let _ = device.send(&packet[..len?], &mut Context::new(now(), rng, out));
+            }
+            Ok((len, from)) = socket.recv_from(&mut datagram) => {
+                let (from, cx) = (Arrival::new(from, 0), &mut Context::new(now(), rng, out));
+                if let Ok(Some(packet)) = device.receive(&datagram[..len], &from, &mut packet, cx) {
+                    let _ = tun.send(packet).await;
+                }
+            }
+            () = tokio::time::sleep(deadline.map_or(Duration::MAX, |due| due - now().instant)) => {}
+        }
+    }
+}
