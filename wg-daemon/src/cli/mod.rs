@@ -140,8 +140,12 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         (None, Some(shell)) => return print_completions(shell),
         (None, None) => {
             let name = cli.interface.unwrap_or_default();
-            let descriptors = (&cli.descriptors).into();
-            return Ok(daemon::run(&name, &cli.options.settings(), &descriptors)?);
+            let descriptors = daemon::Descriptors::from(&cli.descriptors);
+            let settings = match descriptors.manager {
+                Some(_) => settings_for_up(&cli.options),
+                None => cli.options.settings(),
+            };
+            return Ok(daemon::run(&name, &settings, &descriptors)?);
         }
     };
     if !matches!(command, Command::Up { .. }) {
@@ -158,7 +162,7 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
                 kill_switch: protection.kill_switch,
                 excluded: protection.exclude.concat(),
             };
-            let (settings, flags) = (options.settings(), flags.unwrap_or_default());
+            let (settings, flags) = (settings_for_up(&options), flags.unwrap_or_default());
             Ok(manager::up(&file.conf, &settings, &flags, &protection)?)
         }
         Command::Down(file) => Ok(manager::down(&file.conf)?),
@@ -166,6 +170,13 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         Command::Check(file) => print(manager::check(&file.conf)?),
         Command::Status { interface, json } => status::run(interface.as_deref(), json),
     }
+}
+
+/// A caller that captures the output of `up` waits until both processes have let go of it.
+fn settings_for_up(options: &Options) -> daemon::Settings {
+    let mut settings = options.settings();
+    settings.log.leaves_stderr |= !settings.foreground && log::stderr_is_captured();
+    settings
 }
 
 fn print(text: impl std::fmt::Display) -> Result<(), Error> {

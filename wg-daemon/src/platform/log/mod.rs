@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 
 use queue::Queue;
 use sink::Sink;
+pub use sink::stderr_is_captured;
 
 const LINE_INTERVAL: Duration = Duration::from_millis(100);
 const LINE_BURST: u32 = 200;

@@ -110,6 +110,12 @@ fn stderr_is_journal() -> bool {
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }
 
+/// Whether somebody reads standard error to its end, as a caller that captures it does.
+pub fn stderr_is_captured() -> bool {
+    let kind = nix::sys::stat::fstat(io::stderr()).map(|stream| stream.st_mode & libc::S_IFMT);
+    matches!(kind, Ok(libc::S_IFIFO | libc::S_IFSOCK)) && !stderr_is_journal()
+}
+
 fn severity(level: Level) -> i32 {
     match level {
         Level::Error => libc::LOG_ERR,
