@@ -729,7 +729,7 @@ fn only_unsat_counts() {
     let directory = tempfile::tempdir().unwrap();
     for (answer, expected) in [("unknown", 1), ("sat", 1), ("'(error)'", 2)] {
         let script = format!(
-            "#!/bin/sh\nwhile read -r line; do case $line in *check-sat*) echo {answer};; esac; done"
+            "#!/bin/sh\nwhile read -r line; do case $line in *check-sat*) echo {answer};; *get-info*) echo incomplete;; esac; done"
         );
         let solver = directory.path().join("z3");
         fs::write(&solver, script).unwrap();

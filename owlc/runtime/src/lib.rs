@@ -55,6 +55,10 @@ pub trait Network {
     fn send(&mut self, message: &[u8]) -> Option<()>;
 }
 
+/// Does nothing. It tells `owlc verify` that paths meet here, after this step of the source.
+#[inline]
+pub fn meet(_step: &[usize]) {}
+
 /// Why a routine halted before it had a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {

@@ -33,7 +33,14 @@ pub(super) enum Code {
     },
     Yield(String),
     Halt(&'static str),
+    /// A hint to the verifier: paths meet after this step of the specification.
+    Meet(Vec<usize>),
+    /// Stands for the end of this branch of a join, until the join is complete.
+    Arrival(usize),
 }
+
+/// With no more places where paths meet, the verifier can follow every path by itself.
+const FEW_MEETS: usize = 3;
 
 /// The local variables that some code reads.
 pub(super) type Reads = BTreeSet<String>;
@@ -43,7 +50,7 @@ impl Code {
         match self {
             Self::Let { value, .. } | Self::If { value, .. } | Self::Match { value, .. } => value,
             Self::Effect(value) | Self::Yield(value) => value,
-            Self::Join { .. } | Self::Halt(_) => "",
+            Self::Join { .. } | Self::Halt(_) | Self::Meet(_) | Self::Arrival(_) => "",
         }
     }
 
@@ -54,6 +61,17 @@ impl Code {
                 then, otherwise, ..
             } => vec![then, otherwise],
             Self::Match { arms, .. } => arms.iter().map(|(_, body)| &body[..]).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn blocks_mut(&mut self) -> Vec<&mut Vec<Code>> {
+        match self {
+            Self::Join { body, .. } => vec![body],
+            Self::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Self::Match { arms, .. } => arms.iter_mut().map(|(_, body)| body).collect(),
             _ => Vec::new(),
         }
     }
@@ -78,7 +96,7 @@ impl Code {
         let effectful = |text: &str| matches!(text, "Declassify" | "entropy" | "host");
         self.halts()
             || self.any(&|code| {
-                matches!(code, Self::Effect(_))
+                matches!(code, Self::Effect(_) | Self::Meet(_))
                     || words(code.expression()).any(|word| effectful(word.text))
             })
     }
@@ -98,8 +116,44 @@ pub(super) fn halts_after(block: &[Code], function: &str) -> bool {
 }
 
 fn size(block: &[Code]) -> usize {
-    let nested = |code: &Code| code.blocks().into_iter().map(size).sum::<usize>();
-    block.iter().map(|code| 1 + nested(code)).sum()
+    count(block, &|_| true)
+}
+
+fn count(block: &[Code], test: &impl Fn(&Code) -> bool) -> usize {
+    let nested = |code: &Code| {
+        code.blocks()
+            .into_iter()
+            .map(|it| count(it, test))
+            .sum::<usize>()
+    };
+    block
+        .iter()
+        .map(|code| usize::from(test(code)) + nested(code))
+        .sum()
+}
+
+/// Puts each branch's last code in the place of its [`Code::Arrival`].
+pub(super) fn complete_arrivals(block: &mut Vec<Code>, tails: &mut [Vec<Code>]) {
+    match block.last_mut() {
+        Some(&mut Code::Arrival(index)) => {
+            block.pop();
+            block.append(&mut tails[index]);
+        }
+        Some(last) => last
+            .blocks_mut()
+            .into_iter()
+            .for_each(|it| complete_arrivals(it, tails)),
+        None => {}
+    }
+}
+
+pub(super) fn drop_meets_if_few(body: &mut Vec<Code>) {
+    let is_meet = |code: &Code| matches!(code, Code::Meet(_));
+    let mut pending = Vec::from_iter((count(body, &is_meet) <= FEW_MEETS).then_some(body));
+    while let Some(block) = pending.pop() {
+        block.retain(|code| !is_meet(code));
+        pending.extend(block.iter_mut().flat_map(Code::blocks_mut));
+    }
 }
 
 /// Drops what nothing reads, and marks the unread variables of patterns.
@@ -211,6 +265,8 @@ impl Printer {
             match code {
                 Code::Let { pattern, value } => self.line(format_args!("let {pattern} = {value};")),
                 Code::Effect(value) => self.line(format_args!("{value};")),
+                Code::Meet(step) => self.line(format_args!("rt::meet(&{step:?});")),
+                Code::Arrival(_) => unreachable!("every join is completed"),
                 Code::Join { name, body } => self.join(name.as_deref(), body),
                 Code::If {
                     pattern,
@@ -284,7 +340,9 @@ impl Printer {
         });
         if position == Position::Inner {
             self.braced(format_args!("if {condition}"), then, position, "");
-            self.braced(format_args!("else"), otherwise, position, "");
+            if !matches!(otherwise, [Code::Yield(value)] if value == "()") {
+                self.braced(format_args!("else"), otherwise, position, "");
+            }
         } else if size(then) < size(otherwise) {
             self.braced(format_args!("if {condition}"), then, Position::Early, "");
             self.block(otherwise, position);

@@ -43,6 +43,8 @@ pub(super) struct Facts {
     pub consumed: BTreeSet<(String, usize)>,
     /// Routines whose messages need a `Network`.
     pub interactive: BTreeSet<String>,
+    /// Routines in which all branches meet again, since copies of the rest would be too many.
+    pub joined: BTreeSet<String>,
     /// Encryptions and decryptions that need a buffer of their own.
     pub unfused: BTreeSet<Site>,
     /// Where bytes of the first length always meet a use that needs the second.

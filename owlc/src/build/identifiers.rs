@@ -93,13 +93,21 @@ pub(super) fn type_name(name: &str) -> String {
 
 /// `base`, or else `base_2`, `base_3` and so on.
 pub(super) fn numbered(base: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    numbered_from(base, 1, is_taken).0
+}
+
+/// As [`numbered`], where the numbers up to `number` are taken. Also gives the number.
+pub(super) fn numbered_from(
+    base: &str,
+    mut number: usize,
+    is_taken: impl Fn(&str) -> bool,
+) -> (String, usize) {
     let mut name = base.to_owned();
-    let mut number = 1;
     while is_taken(&name) {
         number += 1;
         name = format!("{}_{number}", base.trim_end_matches('_'));
     }
-    name
+    (name, number)
 }
 
 /// Refuses two names of one scope that have the same spelling in Rust.

@@ -97,13 +97,10 @@ pub(crate) fn generate(
         let mut formats = Formats::default();
         let mut functions = Vec::new();
         for (routine, body) in program.exported(&settings.package.export) {
-            functions.extend(lower::lower(
-                context,
-                &mut learned,
-                &mut formats,
-                routine,
-                body,
-            )?);
+            let lowered = lower::lower(context, &mut learned, &mut formats, routine, body);
+            if learned.joined.contains(&routine.name) == facts.joined.contains(&routine.name) {
+                functions.extend(lowered?);
+            }
         }
         if learned == facts {
             let files = package::assemble(context, stem, &functions, &formats)?;

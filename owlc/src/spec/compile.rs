@@ -54,7 +54,10 @@ impl Compiler<'_> {
         for statement in &block.statements {
             self.span = statement.span;
             match self.operation(&statement.op)? {
-                Node::Ret(value) if self.is_inlined(statement.target, &value) => {
+                Node::Ret(value)
+                    if !self.branches(&statement.op)
+                        && self.is_inlined(statement.target, &value) =>
+                {
                     self.inlined.insert(statement.target, value);
                 }
                 node => {
@@ -416,6 +419,22 @@ impl Compiler<'_> {
 
     fn is_secret(&self, var: Var) -> bool {
         self.program.secrecy(&self.routine.variable(var).ty) == Secrecy::Secret
+    }
+
+    /// Whether the result depends on a variant. Paths meet after such a step, so it stays one.
+    fn branches(&self, op: &Op) -> bool {
+        let mut pending = match op {
+            Op::IsVariant(..) => return true,
+            Op::Serialize(value) => vec![&self.routine.variable(*value).ty],
+            _ => Vec::new(),
+        };
+        while let Some(ty) = pending.pop() {
+            if let Type::Enum(_) = ty {
+                return true;
+            }
+            pending.extend(self.program.parts(ty));
+        }
+        false
     }
 
     fn is_inlined(&self, target: Var, value: &Expr) -> bool {

@@ -1,16 +1,19 @@
 //! Compares what the Rust did on one path with what the tree does.
 
+use std::cmp::Ordering;
+
 use super::Subject;
 use super::datum::Datum;
 use super::interface::parameter_types;
 use super::meaning::Meaning;
+use super::merge::Mergeable;
 use super::refusal::{Locate, Place, Result, refuse};
 use super::rust::{Machine, Value};
 use super::term::{Node, Term};
 use super::trace::{Effect, Release};
 use crate::concrete::ir::{Secrecy, Type};
 use crate::diagnostic::Span;
-use crate::spec::{Fault, Function};
+use crate::spec::Function;
 
 /// How many levels of a term a message shows.
 const SHOWN_DEPTH: usize = 2;
@@ -22,13 +25,18 @@ pub(super) struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    /// `found` is the function's result, as a `Result` even if it cannot halt.
-    pub(super) fn check(
-        &self,
-        found: &Value,
-        expected: &std::result::Result<Datum, Fault>,
-        ty: &Type,
-    ) -> Result<()> {
+    /// Whether the tree has plainly gone as far as the Rust.
+    pub(super) fn has_caught_up(&self) -> bool {
+        let (rust, tree) = (&self.machine.trace, &self.meaning.trace);
+        match tree.effects.len().cmp(&rust.effects.len()) {
+            Ordering::Less => false,
+            Ordering::Equal => rust.releases.iter().all(|it| it.is_among(&tree.releases)),
+            Ordering::Greater => true,
+        }
+    }
+
+    /// The effects and releases since paths last met.
+    pub(super) fn effects(&self) -> Result<()> {
         let (performed, due) = (&self.machine.trace.effects, &self.meaning.trace.effects);
         // In order of time, so that the first difference is the one reported.
         for at in 0..=performed.len() {
@@ -59,10 +67,20 @@ impl Comparison<'_> {
                 (None, _) => {}
             }
         }
-        let halt = expected.as_ref().err().map(|fault| format!("{fault:?}"));
+        Ok(())
+    }
+
+    /// `found` is the function's result, as a `Result` even if it cannot halt.
+    /// The tree has ended, unless the Rust has an excuse.
+    pub(super) fn check(&self, found: &Value, ty: &Type) -> Result<()> {
+        self.effects()?;
+        let expected = self.meaning.outcome.as_ref();
+        let halt = expected
+            .and_then(|it| it.as_ref().err())
+            .map(|fault| format!("{fault:?}"));
         let halt = self.machine.excuse.map(str::to_owned).or(halt);
         match (found, expected, halt) {
-            (Value::Variant(name, Some(found)), Ok(expected), None) if name == "std::Ok" => {
+            (Value::Variant(name, Some(found)), Some(Ok(expected)), None) if name == "std::Ok" => {
                 self.value("the result", found, expected, ty)?;
             }
             (Value::Variant(name, Some(found)), _, Some(fault))
@@ -195,6 +213,8 @@ impl Comparison<'_> {
     /// The interface has been checked, so a value that compiles has the right wrappers.
     fn value(&self, what: &str, found: &Value, expected: &Datum, ty: &Type) -> Result<()> {
         let (program, interface) = (self.subject.program, &self.subject.interface);
+        let paths = self.machine.paths;
+        let (found, expected) = (found.decided(paths)?, expected.decided(paths)?);
         match (found, expected, ty) {
             (Value::Tuple(items), _, Type::Unit) if items.is_empty() => Ok(()),
             (Value::Opaque(found), ..) => self.value(what, found, expected, ty),

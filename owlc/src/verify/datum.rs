@@ -1,5 +1,6 @@
 //! The values of Owl, with symbolic leaves.
 
+use super::merge::Mergeable;
 use super::paths::Paths;
 use super::refusal::{Result, refuse};
 use super::term::{Sort, Source, Term, Terms};
@@ -15,10 +16,49 @@ pub(super) enum Datum {
     Struct(Vec<Datum>),
     /// As [`crate::spec::Expr::Variant`].
     Variant(String, Option<u8>, Option<Box<Datum>>),
+    /// The first variant if the term is true, and else the second.
+    Either(Term, Box<[Datum; 2]>),
+}
+
+impl Mergeable for Datum {
+    fn either(condition: Term, then: Self, otherwise: Self) -> Self {
+        Self::Either(condition, Box::new([then, otherwise]))
+    }
+
+    fn as_either(&self) -> Option<(Term, &Self, &Self)> {
+        match self {
+            Self::Either(condition, both) => Some((*condition, &both[0], &both[1])),
+            _ => None,
+        }
+    }
+
+    fn is_variant(&self) -> bool {
+        matches!(self, Self::Variant(..))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Unit, Self::Unit) | (Self::Leaf(_), Self::Leaf(_)) => true,
+            (Self::Struct(ours), Self::Struct(theirs)) => ours.len() == theirs.len(),
+            (Self::Variant(a, a_tag, ours), Self::Variant(b, b_tag, theirs)) => {
+                (a, a_tag, ours.is_some()) == (b, b_tag, theirs.is_some())
+            }
+            _ => false,
+        }
+    }
+
+    fn contents(&mut self) -> (Option<&mut Term>, Vec<&mut Self>) {
+        match self {
+            Self::Leaf(term) => (Some(term), Vec::new()),
+            Self::Struct(fields) => (None, fields.iter_mut().collect()),
+            Self::Variant(_, _, Some(payload)) => (None, vec![payload]),
+            _ => (None, Vec::new()),
+        }
+    }
 }
 
 impl Datum {
-    /// Any value of the type. The path forks on which variant each enum and option is.
+    /// Any value of the type.
     pub(super) fn any(
         paths: &Paths<'_>,
         program: &Program,
@@ -55,16 +95,19 @@ impl Datum {
                     .collect()
             }
         };
-        for (index, &(name, tag, payload)) in variants.iter().enumerate() {
+        let mut any = None;
+        for (name, tag, payload) in variants.into_iter().rev() {
+            let payload = payload.map(|ty| part(ty, name)).transpose()?;
+            let variant = Self::Variant(name.to_owned(), tag, payload.map(Box::new));
             let is_this = paths
                 .terms
                 .unknown(source, &format!("{label} is {name}"), Sort::Bool);
-            if index + 1 == variants.len() || paths.decide(is_this)? {
-                let payload = payload.map(|ty| part(ty, name)).transpose()?;
-                return Ok(Self::Variant(name.to_owned(), tag, payload.map(Box::new)));
-            }
+            any = Some(match any {
+                Some(later) => Self::either(is_this, variant, later),
+                None => variant,
+            });
         }
-        refuse("an enum without variants has no value")
+        any.map_or_else(|| refuse("an enum without variants has no value"), Ok)
     }
 
     /// What the host answers to the call at this position among the effects.
@@ -91,23 +134,26 @@ impl Datum {
     }
 
     /// The wire form: a struct is its fields in order, a variant its tag and its payload.
-    pub(super) fn serialize(&self, terms: &Terms) -> Result<Term> {
-        let parts = match self {
+    pub(super) fn serialize(&self, paths: &Paths<'_>) -> Result<Term> {
+        paths.step()?;
+        let terms = &paths.terms;
+        let parts = match self.decided(paths)? {
             Self::Unit => Vec::new(),
             Self::Leaf(term) if terms.sort(*term) == Sort::Bytes(None) => vec![*term],
             Self::Struct(fields) => fields
                 .iter()
-                .map(|field| field.serialize(terms))
+                .map(|field| field.serialize(paths))
                 .collect::<Result<_>>()?,
             Self::Variant(_, Some(tag), payload) => {
                 vec![
                     terms.bytes(&[*tag]),
-                    payload.as_deref().unwrap_or(&Self::Unit).serialize(terms)?,
+                    payload.as_deref().unwrap_or(&Self::Unit).serialize(paths)?,
                 ]
             }
             _ => return refuse("booleans, integers and options have no wire form"),
         };
-        Ok(terms.apply(Function::Concat, &parts))
+        let bytes = terms.apply(Function::Concat, &parts);
+        terms.check_size(bytes).map(|()| bytes)
     }
 }
 

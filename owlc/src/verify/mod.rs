@@ -3,19 +3,25 @@
 //! The compiler is not trusted, and nothing here comes from `build`. Each exported
 //! function is run symbolically from its text (`rust`, `axioms`), and so is its interaction
 //! tree (`meaning`), under the same path conditions. Z3 says which paths exist
-//! (`paths`) and whether the two sides' bytes are equal (`compare`).
+//! (`paths`) and whether the two sides' bytes are equal (`compare`). Paths that meet
+//! again go on as one (`lockstep`, `sweep`, `merge`).
 
 mod axioms;
+mod bulk;
 mod compare;
 mod datum;
 mod interface;
+mod lockstep;
 mod meaning;
+mod merge;
 mod names;
+mod oracle;
 mod paths;
 mod refusal;
 mod rust;
 mod signature;
 mod states;
+mod sweep;
 mod term;
 mod theory;
 mod trace;
@@ -24,16 +30,13 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::compare::Comparison;
-use self::datum::Datum;
 use self::interface::Interface;
-use self::meaning::Meaning;
+use self::lockstep::Lockstep;
 use self::paths::Paths;
-use self::refusal::{Locate, Result, refuse};
-use self::rust::{Crate, Handle, Machine, Value};
-use self::signature::{Embedding, Signature};
-use self::states::{Carried, Ending, Homes};
-use self::term::Source;
+use self::refusal::{Locate, Result, Stop};
+use self::rust::Crate;
+use self::signature::Signature;
+use self::states::{Carried, Homes};
 use crate::Error;
 use crate::concrete::ir::{Program, Routine};
 use crate::diagnostic::Sources;
@@ -42,8 +45,8 @@ use crate::solver::Solver;
 use crate::spec::Specification;
 use crate::vendor::Files;
 
-/// How many of a path's last conditions a refusal shows.
-const SHOWN_CONDITIONS: usize = 4;
+/// Of the second try, which does not merge.
+const MOST_UNMERGED_PATHS: usize = 500;
 
 /// What is being verified.
 struct Subject<'a> {
@@ -103,25 +106,23 @@ impl<'a> Subject<'a> {
                 ));
             }
         }
-        let (mut signatures, mut homes) = (Vec::new(), Vec::new());
+        let (mut signatures, mut homes, mut work) = (Vec::new(), Vec::new(), Work::default());
         for &routine in exported {
             let function = functions.get(&routine.name).copied();
             let signature = within(routine, function, Signature::read(self, routine, function))?;
+            let paths = Paths::new(solver);
             homes.push(within(
                 routine,
                 function,
-                states::homes(self, &signature, &Paths::new(solver)?),
+                states::homes(self, &signature, &paths),
             )?);
             signatures.push(signature);
+            work.add(&paths);
         }
         let carried = states::carried(&signatures, &homes)?;
         let (mut report, mut total) = (String::new(), 0);
         for (signature, homes) in signatures.iter().zip(&homes) {
-            let paths = Paths::new(solver)?;
-            let count = paths.explore(|| {
-                self.verify_path(signature, homes, &carried, &paths)
-                    .amend(|it| it.path = conditions(&paths))
-            });
+            let count = self.prove(signature, homes, &carried, solver, &mut work);
             let count = within(signature.routine, signature.function, count)?;
             if signature.function.is_some() {
                 report += &format!(
@@ -132,6 +133,13 @@ impl<'a> Subject<'a> {
                 total += count;
             }
         }
+        let Work {
+            steps,
+            questions,
+            terms,
+        } = work;
+        report +=
+            &format!("work: {steps} steps, {questions} questions to Z3, {terms} terms in them\n");
         let stack = rust::stack::bound(self.package)?.div_ceil(1024);
         Ok(format!(
             "{report}stack: at most {stack} KiB in generated code\nverified: the Rust does what the source says (functions: {}, paths: {total})\n",
@@ -139,68 +147,59 @@ impl<'a> Subject<'a> {
         ))
     }
 
-    fn verify_path(
+    /// Proves one function, and counts its paths.
+    fn prove(
         &self,
         signature: &Signature<'_>,
         homes: &Homes,
         carried: &Carried,
-        paths: &Paths<'_>,
-    ) -> Result<()> {
-        let host = |method: &str, at: usize| {
-            let Some((routine, method)) = self.interface.host.get(method) else {
-                return refuse(format!("`{method}` is not a method of the host"));
-            };
-            let answer = Datum::answer(paths, self.program, &routine.result, at)?;
-            let mut embedding = Embedding::new(self, &paths.terms, Source::Effect(at));
-            Ok((
-                routine.name.clone(),
-                embedding.value(&answer, &routine.result, &method.result)?,
-            ))
-        };
-        let arguments = signature.arguments(self, paths)?;
-        let mut machine = Machine::new(self.package, paths, &host);
-        let values = signature.values(self, &arguments, &mut machine)?;
-        let slots = machine.slots.clone();
-        let mut result = Value::UNIT;
-        if let Some(function) = signature.function {
-            machine.place = function.place.clone();
-            result = machine.run(function, values)?;
-        }
-        if !signature.can_halt {
-            result = result.ok();
-        }
-
-        let starts = states::starts(homes, &paths.terms);
-        let mut meaning = Meaning::new(self, paths, starts, signature.has(Handle::Network));
-        let expected = meaning.run(signature.routine, arguments)?;
-
-        let (subject, meaning, machine, slots, result) =
-            (self, &meaning, &machine, &slots, &result);
-        let outcome = Comparison {
-            subject,
-            meaning,
-            machine,
-        }
-        .check(result, &expected, &signature.routine.result)
-        .and_then(|()| {
-            Ending {
-                subject,
+        solver: &RefCell<Solver>,
+        work: &mut Work,
+    ) -> Result<usize> {
+        let mut attempt = |paths: &Paths<'_>, merges| {
+            let outcome = Lockstep {
+                subject: self,
+                signature,
                 homes,
                 carried,
-                meaning,
-                machine,
-                slots,
-                signature,
-                result,
+                paths,
+                merges,
             }
-            .check()
-        });
-        match signature.function {
-            Some(_) => outcome.in_rust(&machine.place).in_owl(meaning.span),
-            None => {
-                outcome.amend(|it| it.message = "the crate has no function for this def".to_owned())
+            .prove();
+            work.add(paths);
+            outcome.map(|()| paths.count.get())
+        };
+        let paths = Paths::new(solver);
+        match attempt(&paths, true) {
+            // The first try forgets facts. With them all, a small function may still be proved,
+            // and a refusal shows the very values that differ.
+            Err(Stop::Refused(first)) if !first.is_limit => {
+                let mut paths = Paths::new(solver);
+                paths.oracle.look_deep();
+                paths.most_paths = MOST_UNMERGED_PATHS;
+                match attempt(&paths, false) {
+                    Err(Stop::Refused(second)) if second.is_limit => Err(Stop::Refused(first)),
+                    outcome => outcome,
+                }
             }
+            outcome => outcome,
         }
+    }
+}
+
+/// What the proofs have taken, in counts that do not depend on the machine.
+#[derive(Default)]
+struct Work {
+    steps: usize,
+    questions: usize,
+    terms: usize,
+}
+
+impl Work {
+    fn add(&mut self, paths: &Paths<'_>) {
+        self.steps += paths.steps.get();
+        self.questions += paths.oracle.questions.get();
+        self.terms += paths.oracle.terms_sent.get();
     }
 }
 
@@ -210,18 +209,4 @@ fn within<T>(routine: &Routine, function: Option<&rust::Function>, result: Resul
         refusal.routine = Some(routine.name.clone());
         refusal.rust = refusal.rust.take().or(function.map(|it| it.place.clone()));
     })
-}
-
-fn conditions(paths: &Paths<'_>) -> Vec<String> {
-    let choices = paths.choices();
-    let shown = choices[choices.len().saturating_sub(SHOWN_CONDITIONS)..].iter();
-    shown
-        .map(|&(term, value)| {
-            format!(
-                "{}{}",
-                if value { "" } else { "not " },
-                paths.terms.show(term, 2)
-            )
-        })
-        .collect()
 }

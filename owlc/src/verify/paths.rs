@@ -4,30 +4,30 @@
 //! which replays the previous run up to the last branch with a side left to take.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::fmt::Write;
 
-use super::refusal::{Result, refuse};
-use super::term::{Node, Sort, Term, Terms};
-use super::theory::GREATEST;
+use super::oracle::{Condition, Oracle};
+use super::refusal::{Result, exceeds, refuse};
+use super::term::{Node, Term, Terms};
 use crate::solver::Solver;
 use crate::spec::{Fault, Function};
 
-const MOST_PATHS: usize = 100_000;
-/// Of one path. Calls can double the work at each level.
-const MOST_STEPS: usize = 1_000_000;
-const TIMEOUT_MILLISECONDS: u32 = 60_000;
+/// Of one function.
+const MOST_PATHS: usize = 10_000;
+/// Of all its paths together. Calls can double the work at each level.
+const MOST_STEPS: usize = 5_000_000;
 
 pub(super) struct Paths<'a> {
     pub terms: Terms,
-    solver: &'a RefCell<Solver>,
-    /// How many of the terms Z3 knows, and which functions.
-    defined: Cell<usize>,
-    declared: RefCell<HashSet<String>>,
+    pub oracle: Oracle<'a>,
+    /// What holds where the exploration starts.
+    given: RefCell<Vec<Condition>>,
     trail: RefCell<Vec<Branch>>,
     /// How much of the trail this run has passed.
     position: Cell<usize>,
-    steps: Cell<usize>,
+    pub steps: Cell<usize>,
+    /// One, and one more for each fork.
+    pub count: Cell<usize>,
+    pub most_paths: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -39,40 +39,44 @@ struct Branch {
 }
 
 impl<'a> Paths<'a> {
-    pub(super) fn new(solver: &'a RefCell<Solver>) -> Result<Self> {
-        solver.borrow_mut().send(&format!(
-            "(push)(set-option :timeout {TIMEOUT_MILLISECONDS})(declare-sort Bytes 0)\
-             (declare-fun length (Bytes) Int)(declare-fun literal (Bytes) Int)"
-        ))?;
-        Ok(Self {
+    pub(super) fn new(solver: &'a RefCell<Solver>) -> Self {
+        Self {
             terms: Terms::default(),
-            solver,
-            defined: Cell::new(0),
-            declared: RefCell::default(),
+            oracle: Oracle::new(solver),
+            given: RefCell::default(),
             trail: RefCell::default(),
             position: Cell::new(0),
             steps: Cell::new(0),
-        })
+            count: Cell::new(1),
+            most_paths: MOST_PATHS,
+        }
     }
 
-    /// Runs `run` on every path, and counts them. It must be deterministic.
-    pub(super) fn explore(&self, mut run: impl FnMut() -> Result<()>) -> Result<usize> {
-        for count in 1..=MOST_PATHS {
+    /// Runs `run` on every path on which `given` holds. It must be deterministic.
+    pub(super) fn explore(
+        &self,
+        given: Vec<Condition>,
+        mut run: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.given.replace(given);
+        self.trail.borrow_mut().clear();
+        loop {
             self.position.set(0);
-            self.steps.set(0);
             run()?;
             let mut trail = self.trail.borrow_mut();
             let Some(open) = trail
                 .iter()
                 .rposition(|branch| branch.is_choice && branch.taken)
             else {
-                trail.clear();
-                return Ok(count);
+                return Ok(());
             };
             trail.truncate(open + 1);
             trail[open].taken = false;
+            self.count.update(|count| count + 1);
+            if self.count.get() > self.most_paths {
+                return exceeds(format!("there are more than {MOST_PATHS} paths"));
+            }
         }
-        refuse(format!("there are more than {MOST_PATHS} paths"))
     }
 
     /// The value of `condition` on this path, which forks if both are possible.
@@ -82,18 +86,16 @@ impl<'a> Paths<'a> {
             Node::Apply(Function::Not, operand) => return Ok(!self.decide(operand[0])?),
             _ => {}
         }
-        if let Some(known) = self
-            .passed()
-            .iter()
-            .find(|branch| branch.condition == condition)
-        {
-            return Ok(known.taken);
+        if let Some(known) = self.known(condition) {
+            return Ok(known);
         }
         if self.position.get() == self.trail.borrow().len() {
-            let (never, always) = (
-                self.refutes(condition, true)?,
-                self.refutes(condition, false)?,
-            );
+            let choices = self.choices();
+            let refutes = |value| {
+                self.oracle
+                    .refutes(&self.terms, &choices, (condition, value))
+            };
+            let (never, always) = (refutes(true)?, refutes(false)?);
             if never && always {
                 return refuse("the verifier's assumptions contradict each other");
             }
@@ -109,18 +111,32 @@ impl<'a> Paths<'a> {
             branch.condition, condition,
             "a replay must meet the same branches"
         );
-        self.position.set(self.position.get() + 1);
+        self.position.update(|position| position + 1);
         Ok(branch.taken)
+    }
+
+    fn known(&self, condition: Term) -> Option<bool> {
+        let (given, trail) = (self.given.borrow(), self.trail.borrow());
+        let passed = trail[..self.position.get()]
+            .iter()
+            .map(|it| (it.condition, it.taken));
+        Some(
+            passed
+                .chain(given.iter().copied())
+                .find(|it| it.0 == condition)?
+                .1,
+        )
     }
 
     /// Whether `claim` holds for every input that takes this path.
     pub(super) fn proves(&self, claim: Term) -> Result<bool> {
-        Ok(self.terms.node(claim) == Node::Bool(true) || self.refutes(claim, false)?)
+        self.oracle
+            .refutes(&self.terms, &self.choices(), (claim, false))
     }
 
     pub(super) fn proves_equal(&self, left: Term, right: Term) -> Result<bool> {
-        let comparable = self.terms.accepts(Function::Equal, &[left, right]);
-        Ok(comparable && self.proves(self.terms.apply(Function::Equal, &[left, right]))?)
+        self.oracle
+            .proves_equal(&self.terms, &self.choices(), left, right)
     }
 
     /// Applies a function that may halt.
@@ -137,145 +153,27 @@ impl<'a> Paths<'a> {
                 return Ok(Err(fault));
             }
         }
-        Ok(Ok(self.terms.apply(function, operands)))
+        let term = self.terms.apply(function, operands);
+        self.terms.check_size(term).map(|()| Ok(term))
     }
 
-    /// Counts a step of work, and refuses a path that takes too many.
+    /// Counts a step of work, and refuses a function that takes too many.
     pub(super) fn step(&self) -> Result<()> {
-        self.steps.set(self.steps.get() + 1);
+        self.steps.update(|steps| steps + 1);
         if self.steps.get() > MOST_STEPS {
-            return refuse(format!("a path has more than {MOST_STEPS} steps"));
+            return exceeds(format!("the paths have more than {MOST_STEPS} steps"));
         }
         Ok(())
     }
 
-    /// The conditions that single out this path, each with its value.
-    pub(super) fn choices(&self) -> Vec<(Term, bool)> {
-        let choices = self.passed().into_iter().filter(|branch| branch.is_choice);
-        choices
-            .map(|branch| (branch.condition, branch.taken))
-            .collect()
-    }
-
-    fn passed(&self) -> Vec<Branch> {
-        self.trail.borrow()[..self.position.get()].to_vec()
-    }
-
-    /// Whether `condition` cannot have `value` on this path. Only `unsat` counts.
-    fn refutes(&self, condition: Term, value: bool) -> Result<bool> {
-        let (mut script, mut facts) = (String::new(), Vec::new());
-        // Defining a term can make new ones, for its length.
-        while self.defined.get() < self.terms.count() {
-            self.define(Term(self.defined.get()), &mut script, &mut facts);
-            self.defined.set(self.defined.get() + 1);
-        }
-        script.extend(facts.iter().map(|fact| format!("(assert {fact})")));
-        script += "(check-sat-assuming (";
-        for (term, value) in self.choices().into_iter().chain([(condition, value)]) {
-            let _ = match value {
-                true => write!(script, " t{}", term.0),
-                false => write!(script, " (not t{})", term.0),
-            };
-        }
-        match self.solver.borrow_mut().ask(&(script + "))"))?.as_str() {
-            "unsat" => Ok(true),
-            "sat" | "unknown" => Ok(false),
-            other => {
-                Err(crate::Error::Usage(format!("z3 gave no verdict, but said: {other}")).into())
-            }
-        }
-    }
-
-    /// Declares `term` and states what is known of it. Each fact is true of all real values.
-    fn define(&self, term: Term, script: &mut String, facts: &mut Vec<String>) {
-        let name = format!("t{}", term.0);
-        let sort = self.terms.sort(term);
-        match self.terms.node(term) {
-            Node::Bool(value) => facts.push(format!("(= {name} {value})")),
-            Node::Int(value) => facts.push(format!("(= {name} {value})")),
-            // Different literals are different terms, so this tells them apart.
-            Node::Bytes(_) => facts.push(format!("(= (literal {name}) {})", term.0)),
-            Node::Unknown(_) if sort == Sort::Int => {
-                facts.push(format!("(<= 0 {name} {GREATEST})"))
-            }
-            Node::Unknown(_) => {}
-            Node::Apply(function, operands) => {
-                facts.push(format!(
-                    "(= {name} {})",
-                    self.application(function, &operands, sort, script)
-                ));
-            }
-        }
-        let _ = write!(script, "(declare-const {name} {})", sort_name(sort));
-        if let Sort::Bytes(_) = sort {
-            let length = self.terms.length(term).0;
-            facts.extend([
-                format!("(= (length {name}) t{length})"),
-                format!("(<= 0 (length {name}))"),
-            ]);
-        }
-        if let Some(consequence) = self.terms.consequence(term) {
-            facts.push(format!("(=> {name} t{})", consequence.0));
-        }
-    }
-
-    fn application(
-        &self,
-        function: Function,
-        operands: &[Term],
-        sort: Sort,
-        script: &mut String,
-    ) -> String {
-        let names: Vec<String> = operands
+    /// The conditions that single out this path.
+    pub(super) fn choices(&self) -> Vec<Condition> {
+        let mut choices = self.given.borrow().clone();
+        let trail = self.trail.borrow();
+        let passed = trail[..self.position.get()]
             .iter()
-            .map(|operand| format!("t{}", operand.0))
-            .collect();
-        interpreted(function, &names).unwrap_or_else(|| {
-            let symbol = format!("|{function:?}/{}|", operands.len());
-            if self.declared.borrow_mut().insert(symbol.clone()) {
-                let sorts: Vec<_> = operands
-                    .iter()
-                    .map(|operand| sort_name(self.terms.sort(*operand)))
-                    .collect();
-                let _ = write!(
-                    script,
-                    "(declare-fun {symbol} ({}) {})",
-                    sorts.join(" "),
-                    sort_name(sort)
-                );
-            }
-            format!("({symbol} {})", names.join(" "))
-        })
-    }
-}
-
-impl Drop for Paths<'_> {
-    fn drop(&mut self) {
-        // A solver that has gone fails the next question.
-        let _ = self.solver.borrow_mut().send("(pop)");
-    }
-}
-
-/// The functions that Z3 knows the meaning of.
-fn interpreted(function: Function, operands: &[String]) -> Option<String> {
-    let both = |body: &str| format!("(let ((a {}) (b {})) {body})", operands[0], operands[1]);
-    Some(match function {
-        Function::Not => format!("(not {})", operands[0]),
-        Function::Length => format!("(length {})", operands[0]),
-        Function::And => both("(and a b)"),
-        Function::Equal => both("(= a b)"),
-        Function::AtMost => both("(<= a b)"),
-        Function::Sum => both("(+ a b)"),
-        Function::Difference => both("(ite (<= a b) 0 (- a b))"),
-        Function::Minimum => both("(ite (<= a b) a b)"),
-        _ => return None,
-    })
-}
-
-fn sort_name(sort: Sort) -> &'static str {
-    match sort {
-        Sort::Bool => "Bool",
-        Sort::Int => "Int",
-        Sort::Bytes(_) => "Bytes",
+            .filter(|it| it.is_choice);
+        choices.extend(passed.map(|branch| (branch.condition, branch.taken)));
+        choices
     }
 }

@@ -18,6 +18,8 @@ pub(super) enum Stop {
 #[derive(Debug, Default)]
 pub(super) struct Refusal {
     pub message: String,
+    /// Whether the verifier gave up at one of its limits, so that the Rust may well be right.
+    pub is_limit: bool,
     pub routine: Option<String>,
     pub rust: Option<Place>,
     pub owl: Option<Span>,
@@ -56,6 +58,11 @@ pub(super) fn refuse<T>(message: impl Into<String>) -> Result<T> {
         message,
         ..Refusal::default()
     })))
+}
+
+/// Refuses input that is past a limit, which `message` names.
+pub(super) fn exceeds<T>(message: String) -> Result<T> {
+    refuse(message + ", which is the limit").amend(|refusal| refusal.is_limit = true)
 }
 
 impl From<Error> for Stop {
@@ -105,8 +112,10 @@ impl Stop {
         if !refusal.path.is_empty() {
             let _ = write!(text, "\n  when: {}", refusal.path.join("\n   and: "));
         }
-        Error::Refused(
-            text + "\nhint: `owlc build` writes the crate afresh; `owlc spec` shows what it must do",
-        )
+        let hint = match refusal.is_limit {
+            true => "split the routine, or make its values smaller",
+            false => "`owlc build` writes the crate afresh; `owlc spec` shows what it must do",
+        };
+        Error::Refused(format!("{text}\nhint: {hint}"))
     }
 }

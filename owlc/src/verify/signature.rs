@@ -297,6 +297,13 @@ impl<'a> Embedding<'a> {
         let (program, interface) = (self.subject.program, &self.subject.interface);
         Ok(match (datum, owl, ty) {
             (_, _, Ty::Opaque(ty)) => Value::Opaque(Box::new(self.value(datum, owl, ty)?)),
+            (Datum::Either(condition, both), ..) => {
+                let both = [
+                    self.value(&both[0], owl, ty)?,
+                    self.value(&both[1], owl, ty)?,
+                ];
+                Value::Either(*condition, Box::new(both))
+            }
             (Datum::Unit, ..) => Value::UNIT,
             (Datum::Leaf(term), Type::Bool, _) => Value::Bool(*term),
             (Datum::Leaf(term), Type::Int, _) => Value::Int(*term),

@@ -14,6 +14,7 @@ use super::paths::Paths;
 use super::refusal::{Locate, Result, refuse};
 use super::rust::{Handle, Machine, Ty, Value};
 use super::signature::{Role, Signature, ticket};
+use super::sweep::sweep;
 use super::term::{Node, Source, Term, Terms};
 use crate::spec::{self, Function};
 
@@ -43,11 +44,26 @@ pub(super) fn homes(
             homes.insert(name.clone(), Home::Supplied);
         }
     }
-    paths.explore(|| {
-        let arguments = signature.arguments(subject, paths)?;
-        let mut meaning = Meaning::new(subject, paths, BTreeMap::new(), true);
-        let _ = meaning.run(signature.routine, arguments.clone())?;
-        for (counter, key, span) in meaning.nonces {
+    let arguments = signature.arguments(subject, paths)?;
+    sweep(paths, |meaning: Option<Meaning<'_>>| {
+        let mut meaning = match meaning {
+            Some(meaning) => meaning,
+            None => {
+                let mut meaning = Meaning::new(subject, paths, BTreeMap::new(), true);
+                meaning.start(signature.routine, arguments.clone())?;
+                meaning
+            }
+        };
+        let goes_on = meaning.step()?;
+        let nonces = meaning
+            .nonces
+            .iter()
+            .cloned()
+            .flat_map(|(counter, key, span)| {
+                let keys = paths.terms.cases(key).into_iter();
+                keys.map(move |key| (counter.clone(), key, span))
+            });
+        for (counter, key, span) in nonces {
             let home = if zeros.contains_key(&counter) {
                 home(subject, signature, &paths.terms, &arguments, key).in_owl(span)?
             } else {
@@ -63,7 +79,9 @@ pub(super) fn homes(
                 .in_owl(span);
             }
         }
-        Ok(())
+        meaning.trace.releases.clear();
+        meaning.settle(&[]);
+        Ok(goes_on.then(|| (meaning.place(), meaning)))
     })?;
     Ok(homes)
 }

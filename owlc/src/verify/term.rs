@@ -1,9 +1,13 @@
 //! Symbolic booleans, integers and byte strings. Equal terms are one term.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
+use super::bulk::Bulk;
 use crate::spec::{Function, literal};
+
+const SHOWN_BYTES: usize = 128;
+const SHOWN_OPERANDS: usize = 16;
 
 /// An index into [`Terms`], greater than those of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +20,16 @@ pub(super) enum Node {
     Bytes(Vec<u8>),
     Unknown(Unknown),
     Apply(Function, Vec<Term>),
+    Merged(Merged),
+}
+
+/// The value of a variable after paths have met: one of `cases`, and unknown to Z3.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Merged {
+    /// Tells it from another with the same cases.
+    number: usize,
+    pub sort: Sort,
+    pub cases: Vec<Term>,
 }
 
 /// A value that the caller, the network or chance chooses.
@@ -56,6 +70,9 @@ pub(super) struct Terms {
     nodes: RefCell<Vec<Node>>,
     known: RefCell<HashMap<Node, Term>>,
     pub lengths: RefCell<HashMap<Term, Term>>,
+    pub bulks: RefCell<HashMap<Term, Bulk>>,
+    /// Of all literals together.
+    pub literal_bytes: Cell<usize>,
 }
 
 impl Terms {
@@ -66,6 +83,9 @@ impl Terms {
             .borrow_mut()
             .entry(node)
             .or_insert_with_key(|node| {
+                if let Node::Bytes(bytes) = node {
+                    self.literal_bytes.update(|total| total + bytes.len());
+                }
                 self.nodes.borrow_mut().push(node.clone());
                 Term(self.count() - 1)
             })
@@ -100,7 +120,29 @@ impl Terms {
         }))
     }
 
-    /// The unknowns that a key is derived from. Public keys, tags and ciphertexts pass
+    pub(super) fn merged(&self, sort: Sort, cases: Vec<Term>) -> Term {
+        let number = self.count();
+        self.intern(Node::Merged(Merged {
+            number,
+            sort,
+            cases,
+        }))
+    }
+
+    /// The terms that `term` is on the paths that have met, or else `term` itself.
+    pub(super) fn cases(&self, term: Term) -> Vec<Term> {
+        let (mut pending, mut seen, mut cases) = (vec![term], BTreeSet::new(), Vec::new());
+        while let Some(term) = pending.pop() {
+            match self.node(term) {
+                _ if !seen.insert(term) => {}
+                Node::Merged(merged) => pending.extend(merged.cases),
+                _ => cases.push(term),
+            }
+        }
+        cases
+    }
+
+    /// The unknowns that a key may be derived from. Public keys, tags and ciphertexts pass
     /// nothing on, and a plaintext is its sender's choice.
     pub(super) fn ingredients(&self, term: Term) -> BTreeSet<Unknown> {
         use Function::*;
@@ -111,7 +153,10 @@ impl Terms {
                 Node::Apply(
                     Concat | Slice | Xor | Hash(_) | Hmac(_) | Kdf(_) | DhShared,
                     operands,
-                ) if seen.insert(term) => {
+                )
+                | Node::Merged(Merged {
+                    cases: operands, ..
+                }) if seen.insert(term) => {
                     pending.extend(operands);
                 }
                 _ => {}
@@ -125,19 +170,29 @@ impl Terms {
         match self.node(term) {
             Node::Bool(value) => value.to_string(),
             Node::Int(value) => value.to_string(),
+            Node::Bytes(bytes) if bytes.len() > SHOWN_BYTES => {
+                literal(&bytes[..SHOWN_BYTES]) + ".."
+            }
             Node::Bytes(bytes) => literal(&bytes),
+            Node::Merged(_) if depth == 0 => "one of(..)".to_owned(),
+            Node::Merged(merged) => {
+                format!("one of({})", self.show_all(&merged.cases, depth - 1, ", "))
+            }
             Node::Unknown(unknown) => unknown.label,
             Node::Apply(function, _) if depth == 0 => format!("{function}(..)"),
+            Node::Apply(Function::Concat, parts) => self.show_all(&parts, depth - 1, " ++ "),
             Node::Apply(function, operands) => {
-                let shown = operands
-                    .iter()
-                    .map(|operand| self.show(*operand, depth - 1));
-                let shown: Vec<String> = shown.collect();
-                match function {
-                    Function::Concat => shown.join(" ++ "),
-                    _ => format!("{function}({})", shown.join(", ")),
-                }
+                format!("{function}({})", self.show_all(&operands, depth - 1, ", "))
             }
         }
+    }
+
+    fn show_all(&self, terms: &[Term], depth: usize, between: &str) -> String {
+        let shown = terms
+            .iter()
+            .take(SHOWN_OPERANDS)
+            .map(|it| self.show(*it, depth));
+        let more = (terms.len() > SHOWN_OPERANDS).then(|| "..".to_owned());
+        shown.chain(more).collect::<Vec<_>>().join(between)
     }
 }

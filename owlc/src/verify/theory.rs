@@ -1,6 +1,8 @@
 //! All that the verifier believes of the pure functions: a few identities, the
 //! lengths of results, and when a function halts. Cryptography is otherwise uninterpreted.
 
+use std::collections::BTreeMap;
+
 use super::term::{Node, Sort, Term, Terms};
 use crate::settings::{CounterFormat, Mac};
 use crate::spec::Function::{self, *};
@@ -10,8 +12,6 @@ use crate::spec::{Cipher, Fault, Scheme};
 pub(super) const GREATEST: u128 = u64::MAX as u128;
 const KEY: usize = 32;
 const TAG: usize = 16;
-/// Concatenations are flattened up to this size, so that doubling one stays cheap.
-const LARGEST_FLATTENED: usize = 4096;
 
 impl Terms {
     /// The value of `function`, where it does not halt. The operands have the right sorts.
@@ -23,7 +23,14 @@ impl Terms {
             (Identity, _) => operands[0],
             (Length, _) => self.length(operands[0]),
             (Concat, _) => self.concat(operands),
-            (Add, _) => self.apply(Minimum, &[self.apply(Sum, operands), int(GREATEST)]),
+            (Add, _) => {
+                let sum = self.apply(Sum, operands);
+                match self.bulk(sum) {
+                    bulk if bulk.unknowns == 0 && bulk.fixed <= GREATEST => sum,
+                    _ => self.apply(Minimum, &[sum, int(GREATEST)]),
+                }
+            }
+            (Not, [Node::Apply(Not, operand)]) => operand[0],
             (Not, [Node::Bool(value)]) => self.boolean(!value),
             (And, [Node::Bool(true), _] | [_, Node::Bool(false)]) => operands[1],
             (And, [_, Node::Bool(true)] | [Node::Bool(false), _]) => operands[0],
@@ -39,6 +46,11 @@ impl Terms {
                 int(left.saturating_mul(*right).min(GREATEST))
             }
             (Sum | Difference, [_, Node::Int(0)]) => operands[0],
+            (Sum, [Node::Apply(Sum, inner), Node::Int(_)])
+                if matches!(self.node(inner[1]), Node::Int(_)) =>
+            {
+                self.apply(Sum, &[inner[0], self.apply(Sum, &[inner[1], operands[1]])])
+            }
             (Slice, [_, Node::Int(0), _]) if self.length(operands[0]) == operands[2] => operands[0],
             (Encode(CounterFormat::Le64), [Node::Int(n)]) => self.bytes(&n.to_le_bytes()[..8]),
             (Encode(CounterFormat::Be96), [Node::Int(n)]) => self.bytes(&n.to_be_bytes()[4..]),
@@ -51,18 +63,23 @@ impl Terms {
         let flat = operands
             .iter()
             .flat_map(|&operand| match self.node(operand) {
-                Node::Apply(Concat, parts) if parts.len() < LARGEST_FLATTENED => parts,
+                Node::Apply(Concat, parts) => parts,
                 _ => vec![operand],
             });
-        let mut parts: Vec<Term> = Vec::new();
-        for part in flat.filter(|part| self.length(*part) != self.int(0)) {
-            match (parts.last().map(|last| self.node(*last)), self.node(part)) {
-                (Some(Node::Bytes(left)), Node::Bytes(right)) if left.len() < LARGEST_FLATTENED => {
-                    parts.pop();
-                    parts.push(self.bytes(&[left, right].concat()));
-                }
-                _ => parts.push(part),
+        let (mut parts, mut literal) = (Vec::new(), Vec::new());
+        for part in flat
+            .filter(|part| self.length(*part) != self.int(0))
+            .map(Some)
+            .chain([None])
+        {
+            if let Some(Node::Bytes(bytes)) = part.map(|part| self.node(part)) {
+                literal.extend(bytes);
+                continue;
             }
+            if !literal.is_empty() {
+                parts.push(self.intern(Node::Bytes(std::mem::take(&mut literal))));
+            }
+            parts.extend(part);
         }
         match parts[..] {
             [] => self.bytes(&[]),
@@ -80,6 +97,7 @@ impl Terms {
             Node::Unknown(unknown) if let Sort::Bytes(Some(length)) = unknown.sort => {
                 self.int(length)
             }
+            Node::Merged(merged) if let Sort::Bytes(Some(length)) = merged.sort => self.int(length),
             Node::Apply(function, operands) => self.length_of(function, &operands),
             _ => self.intern(Node::Apply(Length, vec![term])),
         };
@@ -91,9 +109,7 @@ impl Terms {
         let of = |index: usize| self.length(operands[index]);
         let adjust = |how, index, by| self.apply(how, &[of(index), self.int(by)]);
         match function {
-            Concat => {
-                (0..operands.len()).fold(self.int(0), |sum, at| self.apply(Sum, &[of(at), sum]))
-            }
+            Concat => self.total((0..operands.len()).map(of)),
             Slice => operands[2],
             Kdf(_) => operands[3],
             Xor => self.apply(Minimum, &[of(0), of(1)]),
@@ -109,9 +125,33 @@ impl Terms {
         }
     }
 
+    /// A sum in which a term that comes n times takes about log n additions.
+    fn total(&self, terms: impl Iterator<Item = Term>) -> Term {
+        let (mut counts, mut fixed, mut sum) = (BTreeMap::<Term, usize>::new(), self.int(0), None);
+        let add = |left, right| self.apply(Sum, &[left, right]);
+        for term in terms {
+            match self.node(term) {
+                Node::Int(_) => fixed = add(fixed, term),
+                _ => *counts.entry(term).or_default() += 1,
+            }
+        }
+        for (mut multiple, count) in counts {
+            for bit in 0..=count.ilog2() {
+                if bit > 0 {
+                    multiple = add(multiple, multiple);
+                }
+                if count >> bit & 1 == 1 {
+                    sum = Some(sum.map_or(multiple, |sum| add(sum, multiple)));
+                }
+            }
+        }
+        sum.map_or(fixed, |sum| add(sum, fixed))
+    }
+
     pub(super) fn sort(&self, term: Term) -> Sort {
         match self.node(term) {
             Node::Unknown(unknown) if !matches!(unknown.sort, Sort::Bytes(_)) => unknown.sort,
+            Node::Merged(merged) if merged.sort == Sort::Int => Sort::Int,
             Node::Bool(_) => Sort::Bool,
             Node::Apply(Not | And | Equal | AtMost | IsGroupElement, _) => Sort::Bool,
             Node::Apply(MacHolds(..) | Opens(_) | Decrypts(_) | SignatureHolds, _) => Sort::Bool,

@@ -6,13 +6,17 @@ use super::term::{Sort, Source, Term, Terms};
 use crate::spec::Function;
 
 /// `V` is the side's kind of value, and `P` its kind of place.
+#[derive(Clone)]
 pub(super) struct Trace<V, P> {
+    /// No path that leads here had more effects before those in `effects`.
+    settled: usize,
     pub effects: Vec<(Effect<V>, P)>,
     pub releases: Vec<Release<P>>,
     /// Where each term was first computed, for messages.
     pub made: HashMap<Term, P>,
 }
 
+#[derive(Clone)]
 pub(super) enum Effect<V> {
     Input,
     Output(Term),
@@ -23,17 +27,27 @@ pub(super) enum Effect<V> {
 
 /// The result of `function` becomes public. It is identified by its operands: two
 /// different checks reveal different things even on a path where both are true.
+#[derive(Clone)]
 pub(super) struct Release<P> {
     pub function: Function,
     pub operands: Vec<Term>,
-    /// How many effects came before.
+    /// How many of `effects` came before.
     pub after: usize,
     pub place: P,
+}
+
+impl<P> Release<P> {
+    pub(super) fn is_among<Q>(&self, others: &[Release<Q>]) -> bool {
+        others
+            .iter()
+            .any(|it| it.function == self.function && it.operands == self.operands)
+    }
 }
 
 impl<V, P: Clone> Trace<V, P> {
     pub(super) fn new() -> Self {
         Self {
+            settled: 0,
             effects: Vec::new(),
             releases: Vec::new(),
             made: HashMap::new(),
@@ -43,7 +57,38 @@ impl<V, P: Clone> Trace<V, P> {
     /// Records an effect and gives its position, which identifies what it yields on both sides.
     pub(super) fn perform(&mut self, effect: Effect<V>, place: &P) -> usize {
         self.effects.push((effect, place.clone()));
-        self.effects.len() - 1
+        self.position() - 1
+    }
+
+    /// Of the next effect. No earlier effect on the path has had it.
+    pub(super) fn position(&self) -> usize {
+        self.settled + self.effects.len()
+    }
+
+    /// Forgets what has been compared with the other side's.
+    pub(super) fn settle(&mut self) {
+        *self = Self {
+            settled: self.position(),
+            ..Self::new()
+        };
+    }
+
+    /// Of settled traces. It keeps the releases that they all have.
+    pub(super) fn merge<'a>(all: impl Iterator<Item = &'a Self>) -> Self
+    where
+        Self: 'a,
+    {
+        let (mut merged, mut is_first) = (Self::new(), true);
+        for trace in all {
+            if std::mem::take(&mut is_first) {
+                merged.releases.clone_from(&trace.releases);
+            }
+            merged
+                .releases
+                .retain(|release| release.is_among(&trace.releases));
+            merged.settled = merged.settled.max(trace.position());
+        }
+        merged
     }
 
     pub(super) fn receive(&mut self, terms: &Terms, place: &P) -> Term {

@@ -1,4 +1,4 @@
-//! Faults planted in the generated WireGuard crate, each of which `owlc verify` must refute.
+//! Faults planted in generated crates, each of which `owlc verify` must refute.
 //!
 //! `MUTANTS=all cargo test -p owlc --test mutation -- --nocapture` tries every one, and
 //! `MUTATION_SEED` picks another sample.
@@ -7,15 +7,16 @@
 #[allow(dead_code, reason = "this test alters one of the crates")]
 mod copy;
 mod mutants;
+#[path = "../copy/rustc.rs"]
+mod rustc;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::thread;
 
-use copy::{Copy, WIREGUARD, workspace};
+use copy::{Copy, LANGUAGE, WIREGUARD, workspace};
 use mutants::{Kind, Mutant};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -26,40 +27,8 @@ const FEWEST_IN_ALL: usize = 300;
 /// Each spends much of its time waiting for the solver.
 const WORKERS: usize = 4;
 
-fn compiles(copy: &Copy, runtime: &Path) -> bool {
-    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
-    rustc.args([
-        "--edition=2024",
-        "--crate-type=lib",
-        "--emit=metadata",
-        "--cap-lints=allow",
-        "src/lib.rs",
-    ]);
-    rustc.arg("-L").arg(runtime.parent().unwrap());
-    rustc.arg(format!("--extern=owl_runtime={}", runtime.display()));
-    rustc
-        .current_dir(copy.path())
-        .output()
-        .unwrap()
-        .status
-        .success()
-}
-
-/// The newest of the runtimes that cargo has built beside this test.
-fn runtime() -> PathBuf {
-    let entries = fs::read_dir(env::current_exe().unwrap().parent().unwrap()).unwrap();
-    let is_runtime = |name: &str| name.starts_with("libowl_runtime-") && name.ends_with(".rlib");
-    let runtimes = entries
-        .map(Result::unwrap)
-        .filter(|it| is_runtime(&it.file_name().to_string_lossy()));
-    runtimes
-        .max_by_key(|it| it.metadata().unwrap().modified().unwrap())
-        .unwrap()
-        .path()
-}
-
 /// In a seeded order that takes the kinds in turn, so that a small sample has them all.
-fn candidates(copy: &Copy) -> Vec<(PathBuf, Mutant)> {
+fn candidates(copy: &Copy, suffix: &str) -> Vec<(PathBuf, Mutant)> {
     let seed: u8 =
         env::var("MUTATION_SEED").map_or(0, |it| it.parse().expect("a seed from 0 to 255"));
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
@@ -67,6 +36,7 @@ fn candidates(copy: &Copy) -> Vec<(PathBuf, Mutant)> {
         .unwrap()
         .map(|it| it.unwrap().path())
         .collect();
+    files.retain(|it| it.to_string_lossy().ends_with(suffix));
     files.sort();
     let mut all = Vec::new();
     for file in files {
@@ -85,17 +55,18 @@ fn candidates(copy: &Copy) -> Vec<(PathBuf, Mutant)> {
     all
 }
 
-fn verify(copy: &Copy) -> Result<String, owlc::Error> {
-    owlc::verify(&workspace().join(WIREGUARD), copy.path())
+fn verify(source: &str, copy: &Copy) -> Result<String, owlc::Error> {
+    owlc::verify(&workspace().join(source), copy.path())
 }
 
 /// The mutant's kind and whether it is refuted, if it compiles.
-fn try_mutant((file, mutant): &(PathBuf, Mutant), runtime: &Path) -> Option<(Kind, bool)> {
-    let copy = Copy::of(WIREGUARD);
+fn try_mutant(source: &str, (file, mutant): &(PathBuf, Mutant)) -> Option<(Kind, bool)> {
+    let copy = Copy::of(source);
     fs::write(copy.path().join(file), &mutant.text).unwrap();
-    let verdict = compiles(&copy, runtime).then(|| verify(&copy))?;
+    rustc::compile(copy.path()).ok()?;
+    let verdict = verify(source, &copy);
     // To refuse a mutant as foreign syntax would say nothing of the proof.
-    let is_refuted = matches!(&verdict, Err(owlc::Error::Refused(reason)) if !reason.contains("modelled") && !reason.contains("axioms"));
+    let is_refuted = matches!(&verdict, Err(owlc::Error::Refused(reason)) if !["modelled", "axioms", "the limit"].iter().any(|it| reason.contains(it)));
     match is_refuted {
         true => println!("refuted: {} {}", file.display(), mutant.about),
         false => println!(
@@ -108,21 +79,33 @@ fn try_mutant((file, mutant): &(PathBuf, Mutant), runtime: &Path) -> Option<(Kin
 }
 
 #[test]
-fn every_mutant_that_compiles_is_refuted() {
-    let (edits, fewest) = match env::var("MUTANTS").as_deref() {
-        Ok("all") => (usize::MAX, FEWEST_IN_ALL),
-        Ok(_) => panic!("MUTANTS can only be `all`"),
-        Err(_) => (SAMPLE, SAMPLE / 2),
-    };
-    let (original, runtime) = (Copy::of(WIREGUARD), runtime());
-    assert!(compiles(&original, &runtime));
-    verify(&original).unwrap();
+fn every_mutant_of_wireguard_is_refuted() {
+    let kinds = refute(WIREGUARD, ".rs", SAMPLE, FEWEST_IN_ALL);
+    assert_eq!(kinds, mutants::KINDS, "a kind has no mutant that compiles");
+}
 
-    let candidates = candidates(&original);
+/// The verifier merges paths in this file, and in none of WireGuard's.
+#[test]
+fn every_mutant_of_branches_that_meet_is_refuted() {
+    refute(LANGUAGE, "branches.rs", SAMPLE / 2, SAMPLE);
+}
+
+/// Tries the mutants of the files whose names end in `suffix`, and counts their kinds.
+fn refute(source: &str, suffix: &str, sample: usize, fewest_in_all: usize) -> usize {
+    let (edits, fewest) = match env::var("MUTANTS").as_deref() {
+        Ok("all") => (usize::MAX, fewest_in_all),
+        Ok(_) => panic!("MUTANTS can only be `all`"),
+        Err(_) => (sample, sample / 2),
+    };
+    let original = Copy::of(source);
+    rustc::compile(original.path()).unwrap();
+    verify(source, &original).unwrap();
+
+    let candidates = candidates(&original, suffix);
     let work = |worker| -> Vec<_> {
         let share = candidates.iter().take(edits).skip(worker).step_by(WORKERS);
         share
-            .filter_map(|candidate| try_mutant(candidate, &runtime))
+            .filter_map(|candidate| try_mutant(source, candidate))
             .collect()
     };
     let verdicts = thread::scope(|scope| {
@@ -136,9 +119,5 @@ fn every_mutant_that_compiles_is_refuted() {
     println!("{} mutants compiled; refuted: {refuted:#?}", verdicts.len());
     assert_eq!(refuted.values().sum::<usize>(), verdicts.len());
     assert!(verdicts.len() >= fewest);
-    assert_eq!(
-        refuted.len(),
-        mutants::KINDS,
-        "a kind has no mutant that compiles"
-    );
+    refuted.len()
 }

@@ -186,6 +186,8 @@ impl<'a> Visit<'_> for Mutator<'a> {
     fn visit_expr(&mut self, expr: &Expr) {
         let text = self.source(expr);
         match expr {
+            Expr::Call(_) if text.starts_with("rt::meet(") => return,
+            Expr::Call(_) if text.starts_with("u64::saturating_add(") => {}
             Expr::Call(_) if text.starts_with("rt::le64(") => {
                 self.replace(Kind::ReusedNonce, range(expr), "rt::le64(0)")
             }

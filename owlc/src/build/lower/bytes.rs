@@ -46,7 +46,9 @@ impl Lowering<'_> {
                     expression,
                     ..piece.clone()
                 };
-                self.path.computed.insert(piece.expression, named.clone());
+                self.path
+                    .computed
+                    .insert_mut(piece.expression, named.clone());
                 named
             }
             _ => piece,
@@ -153,21 +155,11 @@ impl Lowering<'_> {
                 Ok(pieces)
             }
             Value::Place(Place {
-                ty: ref ty @ Type::Enum(_),
-                origin,
+                ty: Type::Enum(ref name),
                 ..
-            }) => {
-                let program = self.context.program;
-                let (secrecy, length) = (program.secrecy(ty), program.wire_length(ty));
-                let name = self.for_each_variant(value, "bytes", &mut |this, known| {
-                    let bytes = Value::Bytes(this.serialize(known)?);
-                    this.store(bytes, &Type::Bytes(secrecy, None), Holding::Plain)
-                })?;
-                let piece = Piece {
-                    length,
-                    ..Piece::owned(name, secrecy, None)
-                };
-                Ok(vec![piece.from(origin.and(origin))])
+            }) => self.serialize_enum(name.clone(), value),
+            Value::Joined { ref variants, .. } if let Some(name) = variants.owner.clone() => {
+                self.serialize_enum(name, value)
             }
             _ => refuse(
                 self.span,
@@ -175,5 +167,20 @@ impl Lowering<'_> {
                 "use bytes or an enum in a value that is sent or encrypted",
             ),
         }
+    }
+
+    /// Of a value whose variant is not known.
+    fn serialize_enum(&mut self, name: String, value: Value) -> Result<Vec<Piece>> {
+        let (program, ty, origin) = (self.context.program, Type::Enum(name), value.origin());
+        let (secrecy, length) = (program.secrecy(&ty), program.wire_length(&ty));
+        let name = self.for_each_variant(value, "bytes", &mut |this, known| {
+            let bytes = Value::Bytes(this.serialize(known)?);
+            this.store(bytes, &Type::Bytes(secrecy, None), Holding::Plain)
+        })?;
+        let piece = Piece {
+            length,
+            ..Piece::owned(name, secrecy, None)
+        };
+        Ok(vec![piece.from(origin.and(origin))])
     }
 }

@@ -1,45 +1,58 @@
 //! Blocks, calls and branches.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use super::value::{Access, Origin, Place, Value};
-use super::{Lowering, Resume};
+use super::value::Value;
+use super::{Lowering, Resume, Scope};
 use crate::build::code::Code;
-use crate::build::facts::Holding;
-use crate::concrete::ir::{Arm, Block, Crypto, End, Op, Program, Statement, Type, Var};
+use crate::concrete::ir::{Arm, Block, End, Op, Statement};
 use crate::diagnostic::{Result, refuse};
 
-/// Bounds on the code of one routine, since the paths through it are written out.
+/// Bounds on the code of one routine, with its calls inlined.
 const MOST_STEPS: usize = 50_000;
 const MOST_DEPTH: usize = 150;
+/// A routine that would have more copies of some code joins all its branches instead.
+const MOST_COPIES: usize = 16;
 
 impl<'a> Lowering<'a> {
     /// Lowers from a statement to the end of every path that passes it.
     pub(super) fn run(&mut self, mut block: &'a Block, mut index: usize) -> Result<()> {
         loop {
             self.steps += 1;
-            if self.steps > MOST_STEPS || self.path.depth.max(self.path.scopes.len()) > MOST_DEPTH {
-                return refuse(
-                    self.exported.span,
-                    format!(
-                        "`{}` is too large once its calls are inlined",
-                        self.exported.name
-                    ),
-                    "split it into routines that do not call each other",
-                );
+            if self.steps > MOST_STEPS {
+                return self.too_large(&format!("{MOST_STEPS} steps"));
+            }
+            if self.path.depth.max(self.path.scopes.len()) > MOST_DEPTH {
+                return self
+                    .too_large(&format!("{MOST_DEPTH} branches or calls within each other"));
             }
             if let Some(statement) = block.statements.get(index) {
-                (block, index) = match self.enter(statement)? {
-                    Some((inner, leaves_call)) => {
+                let variable = self.routine().variable(statement.target);
+                self.span = statement.span;
+                self.target = variable.name.as_deref().filter(|name| *name != "_");
+                let value = match self.inner(statement)? {
+                    None => self.simple(statement)?,
+                    Some((inner, callee)) if self.joins(block, index, inner) => {
+                        match self.join(statement, inner, callee)? {
+                            Some(value) => value,
+                            None => return Ok(()),
+                        }
+                    }
+                    Some((inner, callee)) => {
+                        let leaves_call = callee.is_some();
+                        self.path.scopes.extend(callee);
                         self.path.resumes.push(Resume::After {
                             block,
                             index,
                             leaves_call,
                         });
-                        (inner, 0)
+                        (block, index) = (inner, 0);
+                        continue;
                     }
-                    None => (block, index + 1),
                 };
+                self.set(statement.target, value);
+                index += 1;
                 continue;
             }
             self.span = block.span;
@@ -54,7 +67,10 @@ impl<'a> Lowering<'a> {
             let value = self.get(var)?;
             match self.path.resumes.pop() {
                 None => return self.finish(value),
-                Some(Resume::Join(target)) => return self.finish_join(target, value),
+                Some(Resume::Join { .. }) => {
+                    self.arrive(value);
+                    return Ok(());
+                }
                 Some(Resume::After {
                     block: outer,
                     index: at,
@@ -63,40 +79,64 @@ impl<'a> Lowering<'a> {
                     if leaves_call {
                         self.path.scopes.pop();
                     }
-                    self.set(outer.statements[at].target, value);
+                    let target = outer.statements[at].target;
+                    let copies = self.copies.entry(self.position(target)).or_default();
+                    *copies += 1;
+                    if *copies > MOST_COPIES && !self.joins_all() {
+                        return self.too_large(&format!("{MOST_COPIES} copies of some code"));
+                    }
+                    self.set(target, value);
                     (block, index) = (outer, at + 1);
                 }
             }
         }
     }
 
-    /// Lowers a statement, or gives the block to step into and whether it is a call's.
-    fn enter(&mut self, statement: &'a Statement) -> Result<Option<(&'a Block, bool)>> {
-        let program = self.context.program;
-        let variable = self.routine().variable(statement.target);
-        self.span = statement.span;
-        self.target = variable.name.as_deref().filter(|name| *name != "_");
-        if let Op::Call(name, arguments) = &statement.op
-            && let Some(callee) = program.routine(name)
-            && let Some(body) = &callee.body
+    /// The next pass joins all branches of the routine, and that may well make it fit.
+    fn too_large<T>(&mut self, limit: &str) -> Result<T> {
+        let name = &self.exported.name;
+        self.learned.joined.insert(name.clone());
+        refuse(
+            self.exported.span,
+            format!("`{name}` is too large: with its calls inlined, it has more than {limit}"),
+            "split it into routines that do not call each other",
+        )
+    }
+
+    /// The block that a statement runs, with the callee's scope if it is a call.
+    fn inner(
+        &mut self,
+        statement: &'a Statement,
+    ) -> Result<Option<(&'a Block, Option<Scope<'a>>)>> {
+        Ok(match &statement.op {
+            Op::Block(block) => Some((block, None)),
+            Op::Call(name, arguments)
+                if let Some(callee) = self.context.program.routine(name)
+                    && let Some(body) = &callee.body =>
+            {
+                let mut values = BTreeMap::new();
+                for (parameter, argument) in callee.parameters.iter().zip(arguments) {
+                    let value = self.fit(self.get(*argument)?, &callee.variable(*parameter).ty);
+                    values.insert(*parameter, value);
+                }
+                Some((body, Some((callee, Rc::new(values.into())))))
+            }
+            _ => None,
+        })
+    }
+
+    /// Lowers a statement that has no block. The verifier's paths may fork within it all the same.
+    fn simple(&mut self, statement: &'a Statement) -> Result<Value> {
+        let start = self.code.len();
+        let value = self.operation(&statement.op, statement.target)?;
+        if matches!(value, Value::Opened { .. } | Value::Checked { .. })
+            || self.code[start..]
+                .iter()
+                .any(|code| matches!(code, Code::Join { .. }))
         {
-            let mut values = BTreeMap::new();
-            for (parameter, argument) in callee.parameters.iter().zip(arguments) {
-                let value = self.fit(self.get(*argument)?, &callee.variable(*parameter).ty);
-                values.insert(*parameter, value);
-            }
-            self.path.scopes.push((callee, values));
-            return Ok(Some((body, true)));
+            self.meet(statement.target);
         }
-        let value = match &statement.op {
-            Op::Block(block) if can_join(program, block, &variable.ty) => {
-                self.join(block, statement.target)?
-            }
-            Op::Block(block) => return Ok(Some((block, false))),
-            op => self.operation(op, statement.target)?,
-        };
-        self.set(statement.target, value);
-        Ok(None)
+        Ok(value)
     }
 
     /// Lowers the branches of `end`, or gives the one that is known to be taken.
@@ -187,62 +227,4 @@ impl<'a> Lowering<'a> {
         self.path = path;
         Ok(std::mem::replace(&mut self.code, code))
     }
-
-    /// Lowers a block whose branches meet again, so that what follows is written once.
-    fn join(&mut self, block: &'a Block, target: Var) -> Result<Value> {
-        let wish = self.target.unwrap_or("chosen");
-        let ty = self.routine().variable(target).ty.clone();
-        let outer = self.joined.take();
-        let body = self.branch(|this| {
-            this.path.resumes.push(Resume::Join(target));
-            this.run(block, 0)
-        })?;
-        let origin = std::mem::replace(&mut self.joined, outer).unwrap_or_default();
-        let name = (ty != Type::Unit).then(|| self.variable(wish));
-        self.code.push(Code::Join {
-            name: name.clone(),
-            body,
-        });
-        let expression = name.unwrap_or_default();
-        Ok(Place {
-            expression,
-            access: Access::Owned,
-            ty,
-            holding: Holding::Plain,
-            origin,
-        }
-        .read())
-    }
-
-    fn finish_join(&mut self, target: Var, value: Value) -> Result<()> {
-        let own = value.origin();
-        // The result is fresh only if it is so on every branch.
-        let fresh = own.fresh && self.joined.is_none_or(|others| others.fresh);
-        self.joined = Some(Origin {
-            fresh,
-            ..own.and(self.joined.unwrap_or_default())
-        });
-        let result = self.store(value, &self.routine().variable(target).ty, Holding::Plain)?;
-        self.code.push(Code::Yield(result));
-        Ok(())
-    }
-}
-
-/// Other blocks are followed by a copy of the rest of the routine for each
-/// branch, in which the variant of their result is known.
-fn can_join(program: &Program, block: &Block, ty: &Type) -> bool {
-    let branches = !matches!(block.end, End::Return(_) | End::Unpack { .. });
-    let changes_path = |op: &Op| match op {
-        Op::Call(name, _) => program
-            .routine(name)
-            .is_some_and(|callee| callee.body.is_some()),
-        Op::Input | Op::Output(_) | Op::IncrementCounter(_) => true,
-        _ => matches!(
-            op,
-            Op::Crypto(Crypto::Seal { .. } | Crypto::Open { .. } | Crypto::Function(..))
-        ),
-    };
-    branches
-        && matches!(ty, Type::Unit | Type::Bool | Type::Int | Type::Bytes(..))
-        && !block.operations().into_iter().any(changes_path)
 }

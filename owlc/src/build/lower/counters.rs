@@ -14,7 +14,7 @@ use crate::settings::CounterFormat;
 pub(in crate::build) const COUNTER_FIELD: &str = "nonce_counter";
 
 impl Lowering<'_> {
-    fn home(&self, counter: &str) -> Home {
+    pub(super) fn home(&self, counter: &str) -> Home {
         let key = (self.exported.name.clone(), counter.to_owned());
         self.context
             .facts
@@ -77,7 +77,7 @@ impl Lowering<'_> {
             return Ok(known.clone());
         }
         let number = match self.home(counter) {
-            Home::Local => increments.to_string(),
+            Home::Local => self.count(counter),
             Home::Supplied => format!(
                 "{}.issued()",
                 self.supply(Supplied::Counter(counter.to_owned()))
@@ -100,7 +100,7 @@ impl Lowering<'_> {
         };
         let variable = self.temporary(wish, format!("rt::{encode}({number})"));
         let piece = Piece::owned(variable, Secrecy::Public, Some(format.length()));
-        self.path.computed.insert(key, piece.clone());
+        self.path.computed.insert_mut(key, piece.clone());
         Ok(piece)
     }
 
@@ -122,10 +122,10 @@ impl Lowering<'_> {
         let facts = self.context.facts;
         let (mut issued, consumed) = ("0".to_owned(), self.path.consumed);
         // A counter that ends up in some state travels through every state on the way.
-        for (counter, increments) in self.path.increments.clone() {
+        for counter in self.path.increments.clone().into_keys() {
             if self.home(&counter) == Home::Local && facts.carried.values().any(|c| *c == counter) {
                 self.carry(state, &counter)?;
-                issued = increments.to_string();
+                issued = self.count(&counter);
             }
         }
         for index in (0..self.parameters.len()).filter(|index| consumed >> index & 1 == 1) {

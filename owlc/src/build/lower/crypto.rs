@@ -162,7 +162,7 @@ impl Lowering<'_> {
             return known.clone();
         }
         let piece = Piece::owned(self.define(fallback, call.clone()), secrecy, Some(length));
-        self.path.computed.insert(call, piece.clone());
+        self.path.computed.insert_mut(call, piece.clone());
         piece
     }
 
@@ -203,7 +203,7 @@ impl Lowering<'_> {
             });
             Piece::owned(name, Secrecy::Secret, Some(total)).from(origin)
         });
-        self.path.computed.insert(key, output.clone());
+        self.path.computed.insert_mut(key, output.clone());
         if is_whole {
             return Ok(output);
         }
@@ -260,11 +260,7 @@ impl Lowering<'_> {
         Ok(Aead {
             arguments: format!("{cipher}, {operands}"),
             length: text.length,
-            // A decryption is the sender's choice, so a fresh key does not make it fresh.
-            origin: Origin {
-                fresh: false,
-                ..key.origin.and(text.origin)
-            },
+            origin: key.origin.and(text.origin),
         })
     }
 
@@ -365,10 +361,7 @@ impl Lowering<'_> {
             key.argument(),
             ciphertext.argument()
         );
-        let origin = Origin {
-            fresh: false,
-            ..key.origin.and(ciphertext.origin)
-        };
+        let origin = key.origin.and(ciphertext.origin);
         let payload = Piece::owned(String::new(), Secrecy::Secret, None).from(origin);
         Ok(Value::Opened {
             variable: self.define("opened", call),

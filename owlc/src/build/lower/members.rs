@@ -34,13 +34,24 @@ impl Lowering<'_> {
                     payload.through(Access::Reference).into(),
                 )
             }
+            Value::Joined {
+                expression,
+                access,
+                variants,
+            } => {
+                return self.split_joined(scrutinee(&expression, access), &variants, &wish, lower);
+            }
             Value::Place(place) => {
                 let Type::Option(ty) = &place.ty else {
                     return self.split_enum(&place, &wish, lower);
                 };
                 let name = self.variable(wish("Some"));
                 let payload = place.payload(&name, ty, place.holding);
-                (Some(name), place.scrutinee(), payload)
+                (
+                    Some(name),
+                    scrutinee(&place.expression, place.access),
+                    payload,
+                )
             }
             _ => return self.mistyped("an enum or an option"),
         };
@@ -99,7 +110,7 @@ impl Lowering<'_> {
             arms.push((pattern, body));
         }
         self.code.push(Code::Match {
-            value: place.scrutinee(),
+            value: scrutinee(&place.expression, place.access),
             arms,
         });
         Ok(())
@@ -167,17 +178,13 @@ impl Lowering<'_> {
     }
 }
 
-impl Place {
-    fn scrutinee(&self) -> String {
-        let borrow = if self.access == Access::Owned {
-            "&"
-        } else {
-            ""
-        };
-        format!("{borrow}{}", self.expression)
-    }
+fn scrutinee(expression: &str, access: Access) -> String {
+    let borrow = if access == Access::Owned { "&" } else { "" };
+    format!("{borrow}{expression}")
+}
 
-    fn payload(&self, variable: &str, ty: &Type, holding: Holding) -> Value {
+impl Place {
+    pub(super) fn payload(&self, variable: &str, ty: &Type, holding: Holding) -> Value {
         let origin = Origin {
             within: None,
             ..self.origin

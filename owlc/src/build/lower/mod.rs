@@ -7,22 +7,29 @@ mod bytes;
 mod control;
 mod counters;
 mod crypto;
+mod join;
 mod members;
 mod operations;
 mod parse;
+mod shape;
 mod signature;
 mod store;
 mod value;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use rpds::RedBlackTreeMap;
 
 use super::code::Code;
 use super::facts::{Context, Facts, Site};
 use super::formats::Formats;
-use super::identifiers::{numbered, snake};
+use super::identifiers::{numbered, numbered_from, snake};
 use crate::concrete::ir::{Block, Routine, Var};
 use crate::diagnostic::{Result, Span, refuse};
-use value::{Origin, Piece, Value};
+use join::Arrival;
+use value::{Piece, Value};
 
 pub(super) use counters::COUNTER_FIELD;
 pub(super) use signature::{Function, lower};
@@ -55,8 +62,10 @@ struct Lowering<'a> {
     span: Span,
     /// The source's name for the value that is being computed.
     target: Option<&'a str>,
-    /// Of the branches of the innermost join, so far.
-    joined: Option<Origin>,
+    /// The branches of the innermost join, so far.
+    arrivals: Vec<Arrival<'a>>,
+    /// How often the code after each block or call has been written.
+    copies: BTreeMap<Vec<usize>, usize>,
     /// The decryptions that write straight to the exit.
     fused: Vec<Site>,
     steps: usize,
@@ -69,19 +78,27 @@ enum Supplied {
     Counter(String),
 }
 
-/// What holds on the way to the current statement.
+/// A call in progress, and its variables. Branches can share them, since each variable is
+/// bound in one place, and a branch is finished before the next begins.
+type Scope<'a> = (&'a Routine, Rc<RefCell<BTreeMap<Var, Value>>>);
+
+/// What holds on the way to the current statement. Each branch takes a copy, so what
+/// grows with the code is in structures that copies share.
 #[derive(Clone, Default)]
 struct Path<'a> {
     /// One for each call in progress.
-    scopes: Vec<(&'a Routine, BTreeMap<Var, Value>)>,
+    scopes: Vec<Scope<'a>>,
     /// Where to go on when the current block yields; the last comes first.
     resumes: Vec<Resume<'a>>,
-    /// The Rust variables in scope.
-    variables: BTreeSet<String>,
+    /// The Rust variables in scope, each with the last number that was put after its name.
+    variables: RedBlackTreeMap<String, usize>,
     /// Results that can be used again, by the expression that made them.
-    computed: BTreeMap<String, Piece>,
-    /// How often each counter was incremented.
+    computed: RedBlackTreeMap<String, Piece>,
+    /// How often each counter was incremented, on the branches that did so most.
     increments: BTreeMap<String, u64>,
+    /// Where that depends on the branch: the variable with the counter's number,
+    /// and the increments that it covers.
+    counted: BTreeMap<String, (String, u64)>,
     /// The counters that were handed to a new state.
     handed_over: BTreeSet<String>,
     /// A bit for each parameter that was turned into a new state.
@@ -109,8 +126,8 @@ enum Resume<'a> {
         index: usize,
         leaves_call: bool,
     },
-    /// Ends a branch of a join, whose result has the type of this variable.
-    Join(Var),
+    /// Ends a branch of the join that binds `target`.
+    Join { target: Var },
 }
 
 impl<'a> Lowering<'a> {
@@ -126,15 +143,13 @@ impl<'a> Lowering<'a> {
             .path
             .scopes
             .last()
-            .and_then(|(_, values)| values.get(&var));
-        value
-            .cloned()
-            .map_or_else(|| self.mistyped("a value that exists at run time"), Ok)
+            .and_then(|(_, values)| values.borrow().get(&var).cloned());
+        value.map_or_else(|| self.mistyped("a value that exists at run time"), Ok)
     }
 
     fn set(&mut self, var: Var, value: Value) {
-        if let Some((_, values)) = self.path.scopes.last_mut() {
-            values.insert(var, value);
+        if let Some((_, values)) = self.path.scopes.last() {
+            values.borrow_mut().insert(var, value);
         }
     }
 
@@ -148,12 +163,15 @@ impl<'a> Lowering<'a> {
 
     /// A Rust variable that shadows no other.
     fn variable(&mut self, wish: &str) -> String {
-        let name = numbered(&snake(wish), |name| {
-            RESERVED.contains(&name)
-                || self.path.variables.contains(name)
-                || self.supplied.values().any(|taken| taken == name)
-        });
-        self.path.variables.insert(name.clone());
+        let (base, variables) = (snake(wish), &mut self.path.variables);
+        let (name, number) =
+            numbered_from(&base, variables.get(&base).copied().unwrap_or(1), |name| {
+                RESERVED.contains(&name)
+                    || variables.contains_key(name)
+                    || self.supplied.values().any(|taken| taken == name)
+            });
+        variables.insert_mut(name.clone(), 1);
+        variables.insert_mut(base, number);
         self.variables.insert(name.clone());
         name
     }

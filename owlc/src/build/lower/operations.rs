@@ -52,13 +52,8 @@ impl Lowering<'_> {
             Op::Sample(name) => {
                 let length = self.name_length(name)?;
                 let variable = self.define(name, format!("rt::sample::<{length}>(entropy)"));
-                let origin = Origin {
-                    fresh: true,
-                    ..Origin::default()
-                };
-                Piece::owned(variable, Secrecy::Secret, Some(length))
-                    .from(origin)
-                    .into()
+
+                Piece::owned(variable, Secrecy::Secret, Some(length)).into()
             }
             Op::Get(name) => {
                 let parameter = self.supply(Supplied::Name(name.clone()));

@@ -135,9 +135,7 @@ impl<'a> Lowering<'a> {
                     } else {
                         None
                     };
-                    // Fresh bytes may have a part that is not.
                     let origin = Origin {
-                        fresh: false,
                         within: None,
                         ..bytes.origin
                     };

@@ -1,6 +1,7 @@
 //! The parameters of a generated function: the source's own, then the implicit ones.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::value::{Access, Origin, Place};
 use super::{Lowering, Path, Supplied};
@@ -69,12 +70,13 @@ pub(in crate::build) fn lower<'a>(
         variables: BTreeSet::new(),
         code: Vec::new(),
         path: Path {
-            scopes: vec![(routine, BTreeMap::new())],
+            scopes: vec![(routine, Rc::default())],
             ..Path::default()
         },
         span: routine.span,
         target: None,
-        joined: None,
+        arrivals: Vec::new(),
+        copies: BTreeMap::new(),
         fused: Vec::new(),
         steps: 0,
     };
@@ -89,6 +91,7 @@ pub(in crate::build) fn lower<'a>(
         // A halt would leave a plaintext in the exit that no result has released.
         lowering.learned.unfused.extend(lowering.fused.drain(..));
     }
+    code::drop_meets_if_few(&mut lowering.code);
     let reads = code::prune(&mut lowering.code);
     for parameter in parameters
         .iter_mut()

@@ -93,6 +93,7 @@ impl Lowering<'_> {
             (
                 unknown @ (Value::Opened { .. }
                 | Value::Checked { .. }
+                | Value::Joined { .. }
                 | Value::Place(Place {
                     ty: Type::Enum(_) | Type::Option(_),
                     ..

@@ -3,6 +3,9 @@
 //! Structs, variants and concatenations stay symbolic until something needs
 //! them in memory, which is how they come to cost nothing.
 
+use std::rc::Rc;
+
+use super::shape::Variants;
 use crate::build::facts::{Holding, Site};
 use crate::build::identifiers::literal;
 use crate::concrete::ir::{Secrecy, Type};
@@ -35,6 +38,12 @@ pub(super) enum Value {
         flag: String,
         payload: Vec<Piece>,
     },
+    /// An enum or an option, as the variable of a join holds it.
+    Joined {
+        expression: String,
+        access: Access,
+        variants: Rc<Variants>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -57,8 +66,6 @@ pub(super) enum Access {
 /// Where the secrets in a value come from.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Origin {
-    /// Whether one was sampled in this call.
-    pub fresh: bool,
     /// A bit for each parameter that contributes.
     pub parameters: u64,
     /// The parameter that the value is, or is a field of.
@@ -68,16 +75,22 @@ pub(super) struct Origin {
 impl Origin {
     pub fn parameter(index: usize) -> Self {
         Self {
-            fresh: false,
             parameters: 1 << index,
             within: Some(index),
+        }
+    }
+
+    /// Of a value that is one or the other.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            within: self.within.filter(|_| self.within == other.within),
+            ..self.and(other)
         }
     }
 
     /// Of a value computed from both.
     pub fn and(self, other: Self) -> Self {
         Self {
-            fresh: self.fresh || other.fresh,
             parameters: self.parameters | other.parameters,
             within: None,
         }
@@ -214,6 +227,7 @@ impl Value {
             }
             Self::Place(place) => place.origin,
             Self::Opened { payload, .. } => payload.origin,
+            Self::Joined { variants, .. } => variants.origin(),
         }
     }
 }

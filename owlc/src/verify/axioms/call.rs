@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::AXIOMS;
 use crate::settings::{Hash, Mac};
 use crate::spec::{Cipher, Function, Scheme};
+use crate::verify::merge::Mergeable;
 use crate::verify::refusal::{Result, refuse};
 use crate::verify::rust::{Handle, Machine, Value};
 use crate::verify::term::{Node, Term, Terms};
@@ -88,9 +89,12 @@ impl<'a> Call<'_, 'a> {
         constants: Vec<usize>,
         mut operands: Vec<Value>,
     ) -> Result<Value> {
+        if method != "clone" {
+            operands[0] = operands[0].decided(machine.paths)?.clone();
+        }
         let receiver = match &operands[0] {
             Value::Handle(Handle::Host) if machine.excuse.is_none() => {
-                let (name, answer) = (machine.host)(method, machine.trace.effects.len())?;
+                let (name, answer) = (machine.host)(method, machine.trace.position())?;
                 machine
                     .trace
                     .perform(Effect::Host(name, operands.split_off(1)), &machine.place);

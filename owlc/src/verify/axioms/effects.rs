@@ -34,7 +34,7 @@ impl Call<'_, '_> {
     }
 
     pub(super) fn network_works(&mut self) -> Result<bool> {
-        let source = Source::Caller(self.machine.trace.effects.len());
+        let source = Source::Caller(self.machine.trace.position());
         let works = self.decide(self.terms().unknown(
             source,
             &format!("{} works", self.name),

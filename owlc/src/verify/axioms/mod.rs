@@ -188,7 +188,11 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
         Ok(Value::option(c.network_works()?.then_some(Value::UNIT)))
     }),
 
+    // As a statement of its own, it also lets paths stop and merge.
+    ("rt::meet", 1, |_| Ok(Value::UNIT)),
+
     // The standard library.
+    ("std::u64::saturating_add", 2, |c| Ok(Value::Int(c.pure(Add, &[c.int(0)?, c.int(1)?])?))),
     ("Any.clone", 1, |c| Ok(c.operand(0).clone())),
     ("Slot.as_ref", 1, |c| c.slot().map(Value::option)),
     ("Option.ok_or", 2, |c| Ok(match c.operand(0) {

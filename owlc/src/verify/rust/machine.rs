@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::items::Crate;
+use crate::verify::merge::{Merge, Mergeable};
 use crate::verify::paths::Paths;
 use crate::verify::refusal::{Place, Result};
 use crate::verify::term::Term;
@@ -28,6 +29,8 @@ pub(in crate::verify) enum Value {
     Struct(String, BTreeMap<String, Value>),
     /// By its full path, as `std::Some` or `rt::Fault::Length`.
     Variant(String, Option<Box<Value>>),
+    /// The first variant if the term is true, and else the second.
+    Either(Term, Box<[Value; 2]>),
     Opaque(Box<Value>),
     /// Stands for these bytes in the exit buffer.
     Delivered(Term),
@@ -87,6 +90,7 @@ impl Value {
     pub(in crate::verify) fn parts(&self) -> Vec<&Self> {
         let inner: Vec<&Self> = match self {
             Self::Tuple(items) | Self::List(items) => items.iter().collect(),
+            Self::Either(_, both) => both.iter().collect(),
             Self::Struct(_, fields) => fields.values().collect(),
             Self::Variant(_, Some(inner)) | Self::Opaque(inner) | Self::Ticket(inner, _) => {
                 vec![inner]
@@ -100,9 +104,61 @@ impl Value {
     }
 }
 
+impl Mergeable for Value {
+    fn either(condition: Term, then: Self, otherwise: Self) -> Self {
+        Self::Either(condition, Box::new([then, otherwise]))
+    }
+
+    fn as_either(&self) -> Option<(Term, &Self, &Self)> {
+        match self {
+            Self::Either(condition, both) => Some((*condition, &both[0], &both[1])),
+            _ => None,
+        }
+    }
+
+    fn is_variant(&self) -> bool {
+        matches!(self, Self::Variant(..))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        use Value::*;
+        match (self, other) {
+            (Bool(_), Bool(_))
+            | (Int(_), Int(_))
+            | (Opaque(_), Opaque(_))
+            | (SharedCounter, SharedCounter) => true,
+            (Literal(a), Literal(b)) => a == b,
+            (Bytes { secret: a, .. }, Bytes { secret: b, .. }) => a == b,
+            (Tuple(a), Tuple(b)) | (List(a), List(b)) => a.len() == b.len(),
+            (Struct(a, ours), Struct(b, theirs)) => a == b && ours.keys().eq(theirs.keys()),
+            (Variant(a, ours), Variant(b, theirs)) => a == b && ours.is_some() == theirs.is_some(),
+            (Delivered(a), Delivered(b))
+            | (Counter(a), Counter(b))
+            | (Ticket(_, a), Ticket(_, b)) => a == b,
+            (Handle(a), Handle(b)) => a == b,
+            _ => false,
+        }
+    }
+
+    fn contents(&mut self) -> (Option<&mut Term>, Vec<&mut Self>) {
+        match self {
+            Self::Bool(term) | Self::Int(term) | Self::Bytes { term, .. } => {
+                (Some(term), Vec::new())
+            }
+            Self::Tuple(items) | Self::List(items) => (None, items.iter_mut().collect()),
+            Self::Struct(_, fields) => (None, fields.values_mut().collect()),
+            Self::Variant(_, Some(inner)) | Self::Opaque(inner) | Self::Ticket(inner, _) => {
+                (None, vec![inner])
+            }
+            _ => (None, Vec::new()),
+        }
+    }
+}
+
 /// Gives a method's name in the source, and its answer to the call at a position among the effects.
 type Host<'a> = &'a dyn Fn(&str, usize) -> Result<(String, Value)>;
 
+#[derive(Clone)]
 pub(in crate::verify) struct Machine<'a> {
     pub package: &'a Crate,
     pub paths: &'a Paths<'a>,
@@ -113,6 +169,7 @@ pub(in crate::verify) struct Machine<'a> {
     pub slots: BTreeMap<usize, Option<Value>>,
     pub counters: BTreeMap<String, Term>,
     /// Each reader's bytes, whether they are secret, and its position.
+    /// Those of a helper are dropped when it returns, unless it returns one.
     pub readers: Vec<(Term, bool, Term)>,
     pub has_output: bool,
     /// What has been written to the exit buffer.
@@ -138,5 +195,27 @@ impl<'a> Machine<'a> {
             place: Place::default(),
             depth: 0,
         }
+    }
+
+    /// Whether two machines without an excuse, whose traces are settled, can be merged.
+    pub(in crate::verify) fn is_like(&self, other: &Self) -> bool {
+        let delivered = |it: &Self| it.delivered.as_ref().map(|it| it.0);
+        let full = |it: &Self| it.slots.values().map(Option::is_some).collect::<Vec<_>>();
+        self.readers == other.readers
+            && delivered(self) == delivered(other)
+            && full(self) == full(other)
+    }
+
+    pub(in crate::verify) fn merge(all: &[&Self], merge: &mut Merge<'_>) -> Result<Option<Self>> {
+        let mut merged = all[0].clone();
+        for (name, value) in &mut merged.counters {
+            match merge.term(all.iter().map(|it| it.counters[name]).enumerate().collect())? {
+                Some(term) => *value = term,
+                None => return Ok(None),
+            }
+        }
+        merged.trace = Trace::merge(all.iter().map(|it| &it.trace));
+        merged.has_output = all.iter().any(|it| it.has_output);
+        Ok(Some(merged))
     }
 }

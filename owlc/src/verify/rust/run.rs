@@ -1,23 +1,24 @@
-//! Runs a Rust function along one path.
+//! Evaluates Rust expressions along one path.
 //!
 //! rustc checks types and borrows, so this only has to agree with it on code that compiles.
 //! Nothing that it accepts can panic: there is no indexing, arithmetic operator or loop.
 
 use std::collections::BTreeMap;
 
-use syn::{BinOp, Expr, Pat, Stmt, UnOp};
+use rpds::List;
+use syn::{BinOp, Expr, Pat, UnOp};
 
-use super::items::Function;
 use super::machine::{Handle, Machine, Value};
-use super::stack::DEEPEST_CALL;
-use super::types::{Scope, Ty};
+use super::types::Scope;
 use crate::spec;
 use crate::verify::axioms::Call;
-use crate::verify::refusal::{Locate, Result, Stop};
+use crate::verify::merge::Mergeable;
+use crate::verify::refusal::Stop;
+use crate::verify::term::Term;
 
 const RUNTIME_ENUMS: [&str; 4] = ["rt::Cipher", "rt::Fault", "rt::Hash", "rt::Mac"];
 
-enum Exit {
+pub(super) enum Exit {
     Return(Value),
     Stop(Stop),
 }
@@ -28,98 +29,23 @@ impl From<Stop> for Exit {
     }
 }
 
-type Flow<T> = std::result::Result<T, Exit>;
+pub(super) type Flow<T> = Result<T, Exit>;
 
-impl Machine<'_> {
-    pub(in crate::verify) fn run(
-        &mut self,
-        function: &Function,
-        arguments: Vec<Value>,
-    ) -> Result<Value> {
-        let is_callable = arguments.len() == function.parameters.len() && self.depth < DEEPEST_CALL;
-        let Some(body) = function.body.as_ref().filter(|_| is_callable) else {
-            return self
-                .place
-                .refuse(format!("this call has the wrong arguments, or is more than {DEEPEST_CALL} deep on the stack"));
-        };
-        let names = function.parameters.iter().map(|(name, _)| name.clone());
-        let (scope, locals) = (
-            &self.package.scopes[&function.module],
-            names.zip(arguments).collect(),
-        );
-        self.depth += 1;
-        let outcome = Frame {
-            machine: self,
-            scope,
-            locals,
-        }
-        .block(body);
-        self.depth -= 1;
-        match outcome {
-            Ok(value) | Err(Exit::Return(value)) => Ok(value),
-            Err(Exit::Stop(stop)) => Err(stop).in_rust(&self.place),
-        }
-    }
+pub(super) struct Frame<'f, 'a> {
+    pub machine: &'f mut Machine<'a>,
+    pub scope: &'a Scope,
+    /// The innermost first.
+    pub locals: &'f mut List<(String, Value)>,
 }
 
-struct Frame<'f, 'a> {
-    machine: &'f mut Machine<'a>,
-    scope: &'f Scope,
-    /// The innermost last.
-    locals: Vec<(String, Value)>,
-}
-
-impl Frame<'_, '_> {
-    fn scoped<T>(&mut self, run: impl FnOnce(&mut Self) -> Flow<T>) -> Flow<T> {
-        let outer = self.locals.len();
-        let value = run(self)?;
-        self.locals.truncate(outer);
-        Ok(value)
-    }
-
-    fn block(&mut self, block: &syn::Block) -> Flow<Value> {
-        self.scoped(|this| {
-            let mut last = Value::UNIT;
-            for statement in &block.stmts {
-                last = match statement {
-                    Stmt::Local(local) => this.local(local).map(|()| Value::UNIT)?,
-                    Stmt::Expr(expr, None) => this.expr(expr)?,
-                    Stmt::Expr(expr, Some(_)) => this.expr(expr).map(|_| Value::UNIT)?,
-                    _ => return this.unmodelled(statement, "statement"),
-                };
-            }
-            Ok(last)
-        })
-    }
-
-    fn local(&mut self, local: &syn::Local) -> Flow<()> {
-        let Some(init) = &local.init else {
-            return self.unmodelled(local, "`let` without a value");
-        };
-        let (pattern, annotation) = match &local.pat {
-            Pat::Type(typed) => (&*typed.pat, Some(self.scope.ty(&typed.ty)?)),
-            pattern => (pattern, None),
-        };
-        let value = match (&*init.expr, annotation) {
-            (Expr::Call(call), Some(Ty::Secret(length))) => self.call(call, length)?,
-            (expr, _) => self.expr(expr)?,
-        };
-        if !self.bind(pattern, &value)? {
-            if let Some((_, otherwise)) = &init.diverge {
-                self.expr(otherwise)?;
-            }
-            return self.unmodelled(local, "`let`, whose pattern can fail,");
-        }
-        Ok(())
-    }
-
-    fn expr(&mut self, expr: &Expr) -> Flow<Value> {
+impl<'a> Frame<'_, 'a> {
+    pub(super) fn expr(&mut self, expr: &'a Expr) -> Flow<Value> {
         self.machine.paths.step()?;
         let terms = &self.machine.paths.terms;
         Ok(match expr {
             Expr::Paren(inner) => self.expr(&inner.expr)?,
             Expr::Reference(inner) => self.expr(&inner.expr)?,
-            Expr::Block(inner) => self.block(&inner.block)?,
+            Expr::Block(_) | Expr::If(_) | Expr::Match(_) => self.nested(expr)?,
             Expr::Tuple(tuple) => Value::Tuple(self.all(&tuple.elems)?),
             Expr::Array(array) => Value::List(self.all(&array.elems)?),
             Expr::Call(call) => self.call(call, None)?,
@@ -129,6 +55,12 @@ impl Frame<'_, '_> {
                     term: terms.bytes(&bytes.value()),
                     secret: false,
                 },
+                syn::Lit::Int(int)
+                    if matches!(int.suffix(), "usize" | "u64")
+                        && let Ok(number) = int.base10_parse() =>
+                {
+                    Value::Int(terms.int(number))
+                }
                 _ => Value::Literal(self.scope.number(expr)?),
             },
             Expr::Path(path) => match self.variable(&path.path) {
@@ -151,6 +83,11 @@ impl Frame<'_, '_> {
                     if let Some(field) = fields.get(&name.to_string()) =>
                 {
                     field.clone()
+                }
+                (Value::Tuple(ref items), syn::Member::Unnamed(at))
+                    if let Some(item) = items.get(at.index as usize) =>
+                {
+                    item.clone()
                 }
                 (Value::Opaque(secret), syn::Member::Unnamed(_)) => *secret,
                 _ => return self.unmodelled(expr, "field"),
@@ -175,7 +112,11 @@ impl Frame<'_, '_> {
                 self.machine.place = self.scope.place.of(&call.method);
                 Call::method(self.machine, &call.method.to_string(), constants, operands)?
             }
-            Expr::Try(attempt) => match self.expr(&attempt.expr)? {
+            Expr::Try(attempt) => match self
+                .expr(&attempt.expr)?
+                .decided(self.machine.paths)?
+                .clone()
+            {
                 Value::Variant(name, Some(value)) if name == "std::Ok" || name == "std::Some" => {
                     *value
                 }
@@ -193,18 +134,6 @@ impl Frame<'_, '_> {
                 self.machine.place = self.scope.place.at(exit.return_token.span);
                 return Err(Exit::Return(value.unwrap_or(Value::UNIT)));
             }
-            Expr::If(branch) => {
-                let taken = self.scoped(|this| {
-                    let holds = this.condition(&branch.cond)?;
-                    holds.then(|| this.block(&branch.then_branch)).transpose()
-                })?;
-                match (taken, &branch.else_branch) {
-                    (Some(value), _) => value,
-                    (None, Some((_, otherwise))) => self.expr(otherwise)?,
-                    (None, None) => Value::UNIT,
-                }
-            }
-            Expr::Match(choice) => self.choose(choice)?,
             Expr::Assign(assignment) => {
                 if let Expr::Unary(syn::ExprUnary {
                     op: UnOp::Deref(_),
@@ -223,11 +152,19 @@ impl Frame<'_, '_> {
         })
     }
 
-    fn binary(&mut self, binary: &syn::ExprBinary) -> Flow<Value> {
+    fn binary(&mut self, binary: &'a syn::ExprBinary) -> Flow<Value> {
         let terms = &self.machine.paths.terms;
         if let BinOp::And(_) | BinOp::Or(_) = binary.op {
-            let left = self.truth(&binary.left)?;
-            let is_settled = left == matches!(binary.op, BinOp::Or(_));
+            let (left, is_or) = (
+                self.boolean(&binary.left)?,
+                matches!(binary.op, BinOp::Or(_)),
+            );
+            if !is_or && is_inert(&binary.right) {
+                let both = [left, self.boolean(&binary.right)?];
+                return Ok(Value::Bool(terms.apply(spec::Function::And, &both)));
+            }
+            let left = self.machine.paths.decide(left)?;
+            let is_settled = left == is_or;
             return if is_settled {
                 Ok(Value::Bool(terms.boolean(left)))
             } else {
@@ -264,42 +201,16 @@ impl Frame<'_, '_> {
         }
     }
 
-    fn choose(&mut self, choice: &syn::ExprMatch) -> Flow<Value> {
-        let value = self.expr(&choice.expr)?;
-        for arm in &choice.arms {
-            if arm.guard.is_some() {
-                return self.unmodelled(arm, "guard");
-            }
-            let run = |this: &mut Self| {
-                this.bind(&arm.pat, &value)?
-                    .then(|| this.expr(&arm.body))
-                    .transpose()
-            };
-            if let Some(result) = self.scoped(run)? {
-                return Ok(result);
-            }
-        }
-        self.unmodelled(choice, "`match`, in which no arm fits,")
-    }
-
-    fn condition(&mut self, condition: &Expr) -> Flow<bool> {
-        let Expr::Let(test) = condition else {
-            return self.truth(condition);
-        };
-        let value = self.expr(&test.expr)?;
-        self.bind(&test.pat, &value)
-    }
-
     /// No boolean is secret: one that depends on a secret comes from an axiom that records it.
-    fn truth(&mut self, condition: &Expr) -> Flow<bool> {
+    pub(super) fn boolean(&mut self, condition: &'a Expr) -> Flow<Term> {
         match self.expr(condition)? {
-            Value::Bool(term) => Ok(self.machine.paths.decide(term)?),
+            Value::Bool(term) => Ok(term),
             _ => self.unmodelled(condition, "condition"),
         }
     }
 
     /// `length` is that of the `Secret` which the call is declared to give.
-    fn call(&mut self, call: &syn::ExprCall, length: Option<usize>) -> Flow<Value> {
+    pub(super) fn call(&mut self, call: &'a syn::ExprCall, length: Option<usize>) -> Flow<Value> {
         let path = match &*call.func {
             Expr::Path(path) if self.variable(&path.path).is_none() => &path.path,
             other => return self.unmodelled(other, "call"),
@@ -334,12 +245,17 @@ impl Frame<'_, '_> {
     }
 
     /// Binds the pattern's names if the value fits it, and otherwise none.
-    fn bind(&mut self, pattern: &Pat, value: &Value) -> Flow<bool> {
+    pub(super) fn bind(&mut self, pattern: &Pat, value: &Value) -> Flow<bool> {
         let outer = self.locals.len();
+        let value = match pattern {
+            Pat::Wild(_) => value,
+            _ if binding(pattern).is_some() => value,
+            _ => value.decided(self.machine.paths)?,
+        };
         let fits = match (pattern, value) {
             (Pat::Wild(_), _) => true,
             _ if let Some(name) = binding(pattern) => {
-                self.locals.push((name, value.clone()));
+                self.locals.push_front_mut((name, value.clone()));
                 true
             }
             (Pat::Ident(word), Value::Variant(name, _))
@@ -367,7 +283,7 @@ impl Frame<'_, '_> {
             _ => return self.unmodelled(pattern, "pattern"),
         };
         if !fits {
-            self.locals.truncate(outer);
+            self.leave(outer);
         }
         Ok(fits)
     }
@@ -395,20 +311,30 @@ impl Frame<'_, '_> {
         let name = path.get_ident()?.to_string();
         self.locals
             .iter()
-            .rfind(|(local, _)| *local == name)
+            .find(|(local, _)| *local == name)
             .map(|(_, value)| value)
     }
 
-    fn all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Flow<Vec<Value>> {
+    fn all(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) -> Flow<Vec<Value>> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    fn unmodelled<T>(&self, item: &impl syn::spanned::Spanned, what: &str) -> Flow<T> {
+    pub(super) fn unmodelled<T>(&self, item: &impl syn::spanned::Spanned, what: &str) -> Flow<T> {
         Ok(self
             .scope
             .place
             .of(item)
             .refuse(format!("this {what} is not modelled"))?)
+    }
+}
+
+/// Whether evaluating it does nothing, so that it does not matter whether that happens.
+fn is_inert(expr: &Expr) -> bool {
+    match expr {
+        Expr::Path(_) => true,
+        Expr::Field(access) => is_inert(&access.base),
+        Expr::Unary(unary) => is_inert(&unary.expr),
+        _ => false,
     }
 }
 

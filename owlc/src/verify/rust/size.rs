@@ -21,10 +21,18 @@ pub(super) enum Size {
 }
 
 impl Size {
-    /// Of `()`, and of code that returns and so has any type.
+    /// Of a block without a value. If it returns early, it can have any type.
     pub(super) const NOTHING: Self = Self::Parts(Vec::new());
     /// Bounds each type of the runtime that has no generic length, even within a `Result`.
     pub(super) const SMALL: Self = Self::Whole(80);
+
+    pub(super) fn tuple(items: Vec<Self>) -> Self {
+        if items.is_empty() {
+            Self::Whole(WORD)
+        } else {
+            Self::Parts(items)
+        }
+    }
 
     /// Without the unknown parts.
     pub(super) fn bytes(&self) -> usize {
@@ -151,7 +159,7 @@ impl<'a> Sizes<'a> {
             }
             Ty::Bool | Ty::Usize => Size::Whole(WORD),
             Ty::Public(None) | Ty::Secret(None) | Ty::Runtime(_) => Size::SMALL,
-            Ty::Tuple(items) => Size::Parts(items.iter().map(|item| self.ty(item)).collect()),
+            Ty::Tuple(items) => Size::tuple(items.iter().map(|item| self.ty(item)).collect()),
             Ty::Option(inner) | Ty::Opaque(inner) => Size::Parts(vec![self.ty(inner)]),
             Ty::Result(inner) | Ty::Ticket(inner) => {
                 Size::Parts(vec![self.ty(inner), Size::Whole(WORD)])

@@ -12,7 +12,7 @@ use super::items::{Crate, Function};
 use super::size::{Size, Sizes, WORD};
 use super::types::Scope;
 use crate::verify::axioms::{self, Yield};
-use crate::verify::refusal::{Place, Result};
+use crate::verify::refusal::{Locate, Place, Result, exceeds};
 
 /// Half of what Rust gives a new thread. The primitives' fixed frames come on top.
 const MOST_BYTES: usize = 1 << 20;
@@ -121,9 +121,8 @@ impl Frame<'_, '_> {
             .bytes
             .saturating_add(size.bytes().saturating_mul(copies));
         if self.total() > MOST_BYTES {
-            return self.place.refuse(format!(
-                "the function could take more than {MOST_BYTES} bytes of stack, which is the limit"
-            ));
+            let message = format!("the function could take more than {MOST_BYTES} bytes of stack");
+            return exceeds(message).in_rust(&self.place);
         }
         Ok(size)
     }
@@ -245,7 +244,7 @@ impl Frame<'_, '_> {
             }
             Expr::Path(_) | Expr::Field(_) => self.borrowed(expr)?,
             Expr::Unary(unary) => self.borrowed(&unary.expr)?,
-            Expr::Tuple(tuple) => Size::Parts(self.all(&tuple.elems)?),
+            Expr::Tuple(tuple) => Size::tuple(self.all(&tuple.elems)?),
             Expr::Array(array) => {
                 let items = self.all(&array.elems)?.into_iter();
                 let item = items.fold(Size::Unknown, Size::unify);

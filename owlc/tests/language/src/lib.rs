@@ -5,6 +5,7 @@
 mod formats;
 mod types;
 
+pub mod branches;
 pub mod channel;
 pub mod data;
 pub mod exchange;

@@ -7,7 +7,7 @@ use std::thread;
 use owl_language_tests::runtime::{
     self, Counted, Counter, Entropy, Fault, Network, Output, Secret, Tickets,
 };
-use owl_language_tests::{Channel, Host, Outcome, Shape, channel, data, exchange};
+use owl_language_tests::{Channel, Host, Outcome, Shape, branches, channel, data, exchange};
 
 /// Predictable, which is all that these tests need.
 struct Counting(u8);
@@ -271,4 +271,61 @@ fn public_key_operations_agree_and_refuse_damage() {
         );
     }
     assert_eq!(converse([0, 1], 2)[0], Ok(Outcome::Failed));
+}
+
+/// Hands out the messages in `incoming`, and keeps those that it is sent.
+struct Script {
+    incoming: std::vec::IntoIter<&'static [u8]>,
+    sent: Vec<Vec<u8>>,
+}
+
+impl Script {
+    fn new(incoming: &[&'static [u8]]) -> Self {
+        let incoming = Vec::from(incoming).into_iter();
+        Self {
+            incoming,
+            sent: Vec::new(),
+        }
+    }
+}
+
+impl Network for Script {
+    fn receive(&mut self) -> Option<Vec<u8>> {
+        self.incoming.next().map(<[u8]>::to_vec)
+    }
+
+    fn send(&mut self, message: &[u8]) -> Option<()> {
+        self.sent.push(message.to_vec());
+        Some(())
+    }
+}
+
+#[test]
+fn values_and_effects_pass_through_branches_that_meet() {
+    let mut network = Script::new(&[b"ab", b"", b"\xca\xfexylabel", b"cd"]);
+    assert_eq!(
+        branches::summarise(&mut network).unwrap(),
+        b"label[ab-\xca\xfexycd"
+    );
+    assert_eq!(network.sent, [b"ab", b"cd"]);
+    assert_eq!(
+        branches::summarise(&mut Script::new(&[b"", b"long"])),
+        Err(Fault::Length)
+    );
+}
+
+#[test]
+fn a_counter_advances_on_just_the_branches_that_encrypt() {
+    let mut network = Script::new(&[b"same", b"", b"same", b"", b"same"]);
+    branches::journal(&mut Counting(0), &mut network).unwrap();
+    assert_eq!(network.sent.pop().unwrap(), runtime::le64(3));
+    let (cipher, key) = (
+        runtime::Cipher::ChaCha20Poly1305,
+        Secret::from_bytes(&[1; 32]),
+    );
+    let sealed = |number| runtime::seal_vec(cipher, &key, &runtime::le64(number), b"same", b"");
+    assert_eq!(
+        network.sent,
+        [0, 1, 2].map(|number| sealed(number).unwrap())
+    );
 }

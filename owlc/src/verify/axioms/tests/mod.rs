@@ -103,6 +103,7 @@ fn cases() -> Vec<Case> {
         { network.send(a).ok_or(Fault::Network)?; network.receive().ok_or(Fault::Network)? };
         slot.as_ref().ok_or(Fault::Spent)?.clone();
         (usize::saturating_add(n, rt::length(&a)), usize::saturating_add(2, 3));
+        (rt::meet(&[1, 2]), u64::saturating_add(number, 2u64));
         (usize::saturating_mul(n, rt::length(&a)), usize::saturating_mul(2, 3));
     };
     cases.to_vec()
@@ -185,7 +186,7 @@ fn predict(case: &str, paths: &Paths<'_>) -> Vec<Prediction> {
         Ok(())
     };
     paths
-        .explore(run)
+        .explore(Vec::new(), run)
         .unwrap_or_else(|stop| panic!("{case}: {stop:?}"));
     predictions
 }
@@ -194,7 +195,7 @@ fn predict(case: &str, paths: &Paths<'_>) -> Vec<Prediction> {
 fn every_axiom_agrees_with_the_runtime() {
     let solver = RefCell::new(Solver::start().unwrap());
     for (case, real) in cases() {
-        let paths = Paths::new(&solver).unwrap();
+        let paths = Paths::new(&solver);
         let predictions = predict(case, &paths);
         let agrees = |world: World| {
             let evaluator = Evaluator::new(&paths.terms, &world);
