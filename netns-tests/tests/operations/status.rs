@@ -1,3 +1,7 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+
 use netns_tests::{Capture, Key, KeyPair, wait_for, wait_until};
 use serde_json::{Value, json};
 
@@ -167,4 +171,45 @@ fn an_initiation_from_the_past_is_a_stale_timestamp() {
     let socket = site.namespace.udp(([198, 18, 0, 1], 0));
     socket.send_to(&first.payload, "198.18.0.2:51820").unwrap();
     expect_problem(|| server_status(&site), "stale-timestamp");
+}
+
+#[test]
+fn a_files_names_are_in_stats_and_only_a_clients_own_are_in_get() {
+    let site = Site::new();
+    site.configure("", SPLIT_TUNNEL);
+    site.edit("= server", "= CN=office");
+    site.run("wg-daemon up wg0");
+    let names = |request: &str| {
+        let mut stream = UnixStream::connect(site.path("run/wireguard/wg0.sock")).unwrap();
+        write!(stream, "{request}\n\n").unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        let lines = BufReader::new(stream).lines().map(Result::unwrap);
+        Vec::from_iter(lines.filter(|line| line.starts_with("name=")))
+    };
+    assert_eq!(names("get=1"), [""; 0]);
+    assert_eq!(names("stats=1"), ["name=CN=office"]);
+    assert_has(&site.run("wg-daemon reload wg0 2>&1"), &["0 changed"]);
+
+    let peer = site.server.keys.public.hex();
+    let set_and_get = format!("set=1\npublic_key={peer}\nname=mine\n\nget=1");
+    assert_eq!(names(&set_and_get), ["name=mine"]);
+    site.run("wg-daemon reload wg0");
+    assert_eq!(names("get=1\n\nstats=1"), ["name=CN=office"]);
+}
+
+#[test]
+fn a_daemon_that_dies_in_mid_request_is_not_taken_for_another_implementation() {
+    for (dies, expected) in [(true, "hung up"), (false, "another implementation")] {
+        let site = Site::new();
+        site.run("mkdir run/wireguard");
+        let path = site.path("run/wireguard/wg0.sock");
+        let listener = UnixListener::bind(&path).unwrap();
+        // It hangs up on each client, and either ends after the first or stays for a third.
+        let daemon = std::thread::spawn(move || {
+            let clients = listener.incoming().take(if dies { 1 } else { 3 });
+            clients.for_each(drop);
+        });
+        site.refuse("wg-daemon status wg0", expected);
+        daemon.join().unwrap();
+    }
 }

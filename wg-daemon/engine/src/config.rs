@@ -14,7 +14,7 @@ use wg_glue::{Identity, PresharedKey, PrivateKey, PublicKey};
 
 use crate::allowed_ips::AllowedIps;
 use crate::limits::{MAX_ALLOWED_IPS, MAX_PEERS};
-use crate::{Context, Device, Peer};
+use crate::{Context, Device, Event, Peer};
 
 /// Changes to a device's configuration. The default changes nothing.
 #[derive(Debug, Default)]
@@ -50,6 +50,8 @@ pub struct PeerChange {
     pub keepalive_seconds: Option<u16>,
     /// A name for events and reports. An empty one clears it.
     pub name: Option<Box<str>>,
+    /// Keeps that name out of the reply to `get`, whose readers may know only standard keys.
+    pub name_is_private: bool,
     /// Removes all of the peer's allowed IPs first.
     pub replace_allowed_ips: bool,
     /// These apply in order.
@@ -87,6 +89,7 @@ impl PeerChange {
             endpoint: None,
             keepalive_seconds: None,
             name: None,
+            name_is_private: false,
             replace_allowed_ips: false,
             allowed_ips: Vec::new(),
         }
@@ -165,7 +168,9 @@ impl Device {
     fn remove_peer(&self, config: &mut Config, key: &PublicKey, cx: &mut Context) {
         if let Some(peer) = config.peers.remove(key) {
             config.allowed_ips.remove_all(&peer);
-            self.lock(&peer, cx).remove();
+            let mut peer = self.lock(&peer, cx);
+            peer.report(Event::Removed);
+            peer.remove();
         }
     }
 

@@ -18,7 +18,8 @@ use crate::peer::HeldBudget;
 use crate::rate_limit::Bucket;
 use crate::schedule::Schedule;
 use crate::strangers::Strangers;
-use crate::time::Calendar;
+use crate::time::TimestampFloor;
+use crate::unroutable::Unroutable;
 use crate::{Context, DropReason, Event, Instant, PublicKey};
 
 /// Handshake messages and timers handled by one call of [`Device::service`].
@@ -31,7 +32,8 @@ pub struct Device {
     pub(crate) schedule: Schedule,
     pub(crate) admission: Mutex<Admission>,
     pub(crate) held_budget: HeldBudget,
-    pub(crate) calendar: Mutex<Calendar>,
+    pub(crate) timestamp_floor: TimestampFloor,
+    pub(crate) unroutable: Mutex<Unroutable>,
     pub(crate) icmp_rate: Mutex<Bucket>,
     pub(crate) strangers: Mutex<Strangers>,
     pub(crate) events: Events,
@@ -56,7 +58,8 @@ impl Device {
             schedule: Schedule::default(),
             admission: Mutex::default(),
             held_budget: HeldBudget::default(),
-            calendar: Mutex::default(),
+            timestamp_floor: TimestampFloor::default(),
+            unroutable: Mutex::default(),
             icmp_rate: Mutex::default(),
             strangers: Mutex::default(),
             events: Events::default(),

@@ -36,6 +36,11 @@ pub enum Event {
     /// The host routes our datagrams for this address back into the tunnel. A device
     /// reports this once.
     RoutingLoop(PeerLabel, SocketAddr),
+    /// The peer's endpoint has begun to swing between two devices at these addresses. No
+    /// [`Roamed`](Self::Roamed) is reported while that lasts.
+    KeyInUseTwice(PeerLabel, SocketAddr, SocketAddr),
+    /// The peer has been removed. Replacing all peers at once is not reported.
+    Removed(PeerLabel),
     /// The endpoints of one or more peers have been set or have changed. This event is
     /// never lost.
     EndpointsChanged,
@@ -86,6 +91,11 @@ impl fmt::Display for Event {
                     "datagrams for {peer} are routed back into this interface"
                 )
             }
+            Self::KeyInUseTwice(peer, one, other) => write!(
+                f,
+                "{peer} is in use on two devices, at {one} and {other}; give each a key of its own"
+            ),
+            Self::Removed(peer) => write!(f, "{peer} removed"),
             Self::EndpointsChanged => f.write_str("an endpoint has changed"),
             Self::Lost(count) => write!(f, "{count} events were lost"),
         }

@@ -49,6 +49,7 @@ mod send;
 mod strangers;
 mod time;
 pub mod uapi;
+mod unroutable;
 
 // These two serve this project's own tests and fuzz targets, and may change at any time.
 #[cfg(any(test, feature = "simulation"))]

@@ -3,7 +3,7 @@
 //! They are for people. Nothing in the protocol depends on them, so some rest on messages
 //! that were not authenticated.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 /// A likely reason why traffic to or from a peer is lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,15 @@ pub enum Problem {
     SourceNotAllowed(IpAddr),
     /// The driver could not send the last datagram. This is the system's error number.
     SendFailed(i32),
+    /// The host routes the datagrams for the peer back into the tunnel.
+    RoutingLoop,
+    /// Requests that went through the peer to this address get no answer, though the peer
+    /// itself is heard.
+    NoReturnTraffic(IpAddr),
+    /// The host has taken the peer's requests for this address, and gives back no answer.
+    Unanswered(IpAddr),
+    /// Two devices use the peer's key: one at its endpoint, and one at this address.
+    KeyInUseTwice(SocketAddr),
 }
 
 impl Problem {
@@ -33,13 +42,20 @@ impl Problem {
             Self::StaleTimestamp => "stale-timestamp",
             Self::SourceNotAllowed(_) => "source-not-allowed",
             Self::SendFailed(_) => "send-failed",
+            Self::RoutingLoop => "routing-loop",
+            Self::NoReturnTraffic(_) => "no-return-traffic",
+            Self::Unanswered(_) => "unanswered",
+            Self::KeyInUseTwice(_) => "key-in-use-twice",
         }
     }
 
     /// The address or the error number as text, if the problem has one.
     pub fn detail(self) -> Option<String> {
         match self {
-            Self::SourceNotAllowed(source) => Some(source.to_string()),
+            Self::SourceNotAllowed(ip) | Self::NoReturnTraffic(ip) | Self::Unanswered(ip) => {
+                Some(ip.to_string())
+            }
+            Self::KeyInUseTwice(other) => Some(other.to_string()),
             Self::SendFailed(errno) => Some(errno.to_string()),
             _ => None,
         }
@@ -54,6 +70,10 @@ impl Problem {
             "stale-timestamp" => Self::StaleTimestamp,
             "source-not-allowed" => Self::SourceNotAllowed(detail?.parse().ok()?),
             "send-failed" => Self::SendFailed(detail?.parse().ok()?),
+            "routing-loop" => Self::RoutingLoop,
+            "no-return-traffic" => Self::NoReturnTraffic(detail?.parse().ok()?),
+            "unanswered" => Self::Unanswered(detail?.parse().ok()?),
+            "key-in-use-twice" => Self::KeyInUseTwice(detail?.parse().ok()?),
             _ => return None,
         })
     }
@@ -67,7 +87,18 @@ mod tests {
     fn a_problem_is_read_back_from_its_name_and_detail() {
         let source = SourceNotAllowed("fd00::1".parse().unwrap());
         let plain = [NoEndpoint, NoResponse, WrongPresharedKey, StaleTimestamp];
-        for problem in plain.into_iter().chain([source, SendFailed(101)]) {
+        let (ip, other) = ([10, 0, 0, 1].into(), "[fe80::1%2]:3".parse().unwrap());
+        let of_paths = [
+            RoutingLoop,
+            NoReturnTraffic(ip),
+            Unanswered(ip),
+            KeyInUseTwice(other),
+        ];
+        for problem in plain
+            .into_iter()
+            .chain([source, SendFailed(101)])
+            .chain(of_paths)
+        {
             let read = Problem::from_parts(problem.name(), problem.detail().as_deref());
             assert_eq!(read, Some(problem));
         }

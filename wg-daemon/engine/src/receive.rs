@@ -13,7 +13,7 @@ use wg_glue::{Header, Opened, Session};
 
 use crate::config::Config;
 use crate::packet::{ecn, ip};
-use crate::peer::Message;
+use crate::peer::{Direction, Message};
 use crate::{Arrival, Context, Device, DropReason, Peer, Problem};
 
 /// Decrypted messages that await [`Device::accept`]. It allocates only when it is made.
@@ -93,14 +93,21 @@ impl Device {
         let opened = self.start_run(index, datagram, arrival, out, cx);
         let (run, opened) = opened.map_err(count)?;
         let mut message = [Message::new(0, opened)];
-        self.lock(&run.peer, cx)
-            .accept_run(index, &run.session, arrival.from, &mut message)?;
+        let mut peer = self.lock(&run.peer, cx);
+        peer.accept_run(index, &run.session, arrival.from, &mut message)?;
+        let is_observed = peer.wants_to_observe(Direction::Received);
+        drop(peer);
         if opened.is_empty() {
             return Ok(None);
         }
         let padded = &mut out[..opened.len()];
         let len = self.check_packet(&self.config.read(), &run, padded, &mut None, cx);
-        Ok(Some(&padded[..len.map_err(count)?]))
+        let packet = &padded[..len.map_err(count)?];
+        if is_observed {
+            self.lock(&run.peer, cx)
+                .observe(Direction::Received, packet);
+        }
+        Ok(Some(packet))
     }
 
     /// Does the first half of [`receive`](Self::receive): decrypts a datagram into `batch`,
@@ -135,6 +142,9 @@ impl Device {
             {
                 continue;
             }
+            let observed_from = peer
+                .wants_to_observe(Direction::Received)
+                .then_some(batch.packets.len());
             drop(peer);
 
             let config = self.config.read();
@@ -145,6 +155,12 @@ impl Device {
                 match self.check_packet(&config, &run, padded, &mut allowed_source, cx) {
                     Ok(len) => batch.packets.push(start..start + len),
                     Err(reason) => self.count_drops(reason, 1),
+                }
+            }
+            if let Some(first) = observed_from {
+                let mut peer = self.lock(&run.peer, cx);
+                for packet in &batch.packets[first..] {
+                    peer.observe(Direction::Received, &batch.plaintext[packet.clone()]);
                 }
             }
         }

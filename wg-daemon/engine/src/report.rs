@@ -1,6 +1,6 @@
 //! Reading the device's state. No lock is held while the driver's code runs.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -19,6 +19,8 @@ pub struct PeerReport {
     pub public_key: PublicKey,
     /// The name that it was configured with, or an empty one.
     pub name: Box<str>,
+    /// Whether the reply to `get` leaves the name out.
+    pub name_is_private: bool,
     /// The key that its handshakes mix in.
     pub preshared_key: Option<Box<PresharedKey>>,
     /// Where its datagrams are sent.
@@ -108,6 +110,15 @@ impl Device {
         let mut strangers = Vec::from(self.strangers.lock().0.clone());
         strangers.retain(|seen| !seen.key.is_some_and(|key| config.peers.contains_key(&key)));
         strangers
+    }
+
+    /// The latest destinations that no peer had and still none has, the latest first. Each
+    /// comes with the time since it was last seen.
+    pub fn unroutable(&self, now: Instant) -> Vec<(IpAddr, Duration)> {
+        let config = self.config.read();
+        let seen = self.unroutable.lock().0.into_iter().flatten();
+        let current = seen.filter(|(ip, _)| config.allowed_ips.lookup(*ip).is_none());
+        current.map(|(ip, when)| (ip, now - when)).collect()
     }
 
     /// How many packets and datagrams have been dropped for `reason`.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::packet::segment::Frame;
 use crate::packet::{ecn, icmp};
-use crate::peer::seal;
+use crate::peer::{Direction, seal};
 use crate::{Context, Device, DropReason, Problem, Route};
 
 /// The kernel's default pace for its own ICMP errors.
@@ -46,6 +46,9 @@ impl Device {
             return Err(self.refuse(&frame, DropReason::NoEndpoint, cx));
         };
         locked.check_for_loop(&frame, endpoint.remote)?;
+        if locked.wants_to_observe(Direction::Sent) {
+            locked.observe(Direction::Sent, frame.packet());
+        }
 
         let traffic_class = ecn::encapsulate(frame.header().traffic_class);
         let mtu = self.mtu.load(Relaxed);
@@ -72,6 +75,9 @@ impl Device {
         if let Some(error) = icmp::unreachable(frame.header(), frame.packet(), &mut buffer)
             && self.icmp_rate.lock().take(now, ICMP_INTERVAL, ICMP_BURST)
         {
+            if reason == DropReason::NoRoute {
+                self.unroutable.lock().note(frame.header().destination, now);
+            }
             cx.out.inject(error);
         }
         reason

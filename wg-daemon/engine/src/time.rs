@@ -6,6 +6,9 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use wg_glue::Timestamp;
+
 /// One moment, on both clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -49,17 +52,18 @@ impl Sub for Instant {
     }
 }
 
-/// Unix time that never goes back while the device lives. After a backward step, peers
-/// would take our initiations for replays (whitepaper, section 5.1).
+/// The latest timestamp that was sent to a peer that has since been removed. A new peer's
+/// start after it, as it may be the same one, and the calendar may have stepped back.
 #[derive(Default)]
-pub(crate) struct Calendar {
-    boot_time: Duration,
-}
+pub(crate) struct TimestampFloor(Mutex<Option<Timestamp>>);
 
-impl Calendar {
-    pub fn read(&mut self, now: Now) -> Duration {
-        let uptime = now.instant.since_boot();
-        self.boot_time = self.boot_time.max(now.unix.saturating_sub(uptime));
-        self.boot_time + uptime
+impl TimestampFloor {
+    pub fn get(&self) -> Option<Timestamp> {
+        *self.0.lock()
+    }
+
+    pub fn raise(&self, sent: Option<Timestamp>) {
+        let mut floor = self.0.lock();
+        *floor = sent.max(*floor);
     }
 }

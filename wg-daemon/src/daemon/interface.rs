@@ -43,6 +43,8 @@ struct State {
     bind_failed: bool,
     /// The link counts as down until the first settings come.
     awaits_settings: bool,
+    /// Our network namespace, if the link is there too.
+    namespace: Option<u64>,
 }
 
 impl Interface {
@@ -61,6 +63,7 @@ impl Interface {
                 changes: 0,
                 bind_failed: false,
                 awaits_settings: false,
+                namespace: None,
             }),
         }
     }
@@ -101,6 +104,8 @@ impl Interface {
             listen_port: state.port,
             fwmark: state.mark,
             link_up: device.is_up(),
+            namespace: state.namespace,
+            unroutable: device.unroutable(clock::instant()),
             cipher: wg_engine::cipher_name().into(),
             workers: datapath.workers() as u32,
             offloads: offloads.map(|(name, is_on)| (name.into(), is_on)).into(),
@@ -181,7 +186,11 @@ impl Interface {
     pub async fn follow_link(&self) {
         let link = self.link.lock().await;
         let is_settled = match link.state(&self.datapath.tun).await {
-            Ok(link) => self.match_link(&link) && !link.is_in_other_namespace,
+            Ok(state) => {
+                let is_here = !state.is_in_other_namespace;
+                self.state.lock().namespace = link.own_namespace.filter(|_| is_here);
+                self.match_link(&state) && is_here
+            }
             Err(error) if tun::is_deleted(&error) => {
                 self.ending.request(Ok(()));
                 false

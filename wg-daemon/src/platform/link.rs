@@ -19,7 +19,7 @@ use super::tun::{self, Tun};
 pub struct Link {
     pub netlink: Connection,
     /// The inode of our own network namespace, if we may know it.
-    own_namespace: Option<u64>,
+    pub own_namespace: Option<u64>,
 }
 
 pub struct LinkState {

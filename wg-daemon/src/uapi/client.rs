@@ -27,6 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Client {
     interface: String,
     stream: UnixStream,
+    has_asked_for_file_names: bool,
 }
 
 impl Client {
@@ -35,7 +36,11 @@ impl Client {
         let connected = timeout(TIMEOUT, connect(interface)).await;
         let interface = interface.to_owned();
         match connected.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-            Ok(stream) => Ok(Some(Self { interface, stream })),
+            Ok(stream) => Ok(Some(Self {
+                interface,
+                stream,
+                has_asked_for_file_names: false,
+            })),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => Ok(None),
                 _ => {
@@ -59,7 +64,10 @@ impl Client {
 
     /// The configuration, secrets included.
     pub async fn configuration(&mut self) -> Result<Report, Error> {
-        self.ask("get").await
+        match self.ask_for_file_names().await {
+            Ok(()) => self.ask("get").await,
+            Err(error) => Err(self.explain(error).await),
+        }
     }
 
     /// Counters and problems, and no secret.
@@ -79,6 +87,7 @@ impl Client {
 
     /// The daemon applies all of it or none.
     pub async fn set(&mut self, request: &Request) -> io::Result<()> {
+        self.ask_for_file_names().await?;
         self.exchange(&["set=1\n", &request.0, "\n"])
             .await
             .map(drop)
@@ -89,17 +98,35 @@ impl Client {
         timeout(limit, self.stream.read(&mut [0])).await.is_ok()
     }
 
+    /// Makes the daemon keep the names that we set from other clients' `get`.
+    async fn ask_for_file_names(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_asked_for_file_names, true) {
+            return Ok(());
+        }
+        match self.exchange(&["file_names=1\n\n"]).await {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
+            // An earlier release hangs up, and shows all names to everybody.
+            Err(_) => self.stream = timeout(TIMEOUT, connect(&self.interface)).await??,
+        }
+        Ok(())
+    }
+
     async fn ask(&mut self, verb: &str) -> Result<Report, Error> {
-        use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-        let error = match self.exchange(&[verb, "=1\n\n"]).await {
-            Ok(report) => return Ok(report),
-            Err(error) => error,
-        };
+        match self.exchange(&[verb, "=1\n\n"]).await {
+            Ok(report) => Ok(report),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    async fn explain(&self, error: io::Error) -> Error {
+        use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
         let interface = self.interface.clone();
-        Err(match error.kind() {
+        match error.kind() {
+            NotFound | ConnectionRefused => Error::HungUp(interface),
             UnexpectedEof | ConnectionReset | BrokenPipe => explain_hang_up(interface).await,
             _ => platform::Error::new(format!("hear from the daemon of {interface}"), error).into(),
-        })
+        }
     }
 
     async fn exchange(&mut self, parts: &[&str]) -> io::Result<Report> {

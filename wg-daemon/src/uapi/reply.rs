@@ -62,6 +62,9 @@ impl<W: AsyncWrite + Unpin> Reply<W> {
         }
         self.port_and_mark(report);
         self.line("link_up", report.link_up);
+        if let Some(namespace) = report.namespace {
+            self.line("namespace", namespace);
+        }
         self.line("cipher", &report.cipher);
         self.line("workers", report.workers);
         for (name, is_on) in &report.offloads {
@@ -75,6 +78,9 @@ impl<W: AsyncWrite + Unpin> Reply<W> {
         }
         for stranger in &report.strangers {
             self.line("stranger", stranger);
+        }
+        for (destination, age) in &report.unroutable {
+            self.line("no_route", format_args!("{},{destination}", age.as_secs()));
         }
         for mut peer in peers {
             self.line("public_key", Hex(peer.public_key.as_bytes()));

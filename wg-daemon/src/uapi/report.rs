@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use tokio::io::AsyncRead;
@@ -26,6 +26,8 @@ pub struct Report {
     pub listen_port: u16,
     pub fwmark: u32,
     pub link_up: bool,
+    /// The inode of the daemon's network namespace, if its link is there too.
+    pub namespace: Option<u64>,
     pub cipher: String,
     pub workers: u32,
     pub offloads: BTreeMap<String, bool>,
@@ -36,6 +38,8 @@ pub struct Report {
     pub drops: BTreeMap<String, u64>,
     /// The oldest first.
     pub strangers: Vec<Stranger>,
+    /// Destinations that no peer has, the latest first, each with the time since it was seen.
+    pub unroutable: Vec<(IpAddr, Duration)>,
     /// The daemon leaves this empty, and reads each peer only when it writes it out.
     pub peers: Vec<PeerReport>,
 }
@@ -101,6 +105,12 @@ impl Report {
             "listen_port" => self.listen_port = value.parse().ok()?,
             "fwmark" => self.fwmark = value.parse().ok()?,
             "link_up" => self.link_up = value.parse().ok()?,
+            "namespace" => self.namespace = Some(value.parse().ok()?),
+            "no_route" => {
+                let (age, destination) = value.split_once(',')?;
+                let age = Duration::from_secs(age.parse().ok()?);
+                self.unroutable.push((destination.parse().ok()?, age));
+            }
             "cipher" => self.cipher = value.into(),
             "workers" => self.workers = value.parse().ok()?,
             "tun_offload" | "tun_merge" | "udp_gso" | "udp_gro" => {
@@ -122,7 +132,8 @@ impl Report {
 
 fn parse_peer_line(peer: &mut PeerReport, key: &str, value: &str) -> Option<()> {
     match key {
-        "name" => peer.name = value.into(),
+        // A report that is served again shows no name that its daemon would have hidden.
+        "name" => (peer.name, peer.name_is_private) = (value.into(), true),
         "preshared_key" => {
             let key = parse_secret(value).ok()?;
             peer.preshared_key = key.map(|key| Box::new(PresharedKey::from_bytes(&key)));

@@ -70,6 +70,7 @@ pub async fn serve(stream: UnixStream, backend: impl Backend) {
 async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Result<()> {
     let (source, sink) = stream.split();
     let (mut lines, mut reply) = (Lines::new(source), Reply::new(sink));
+    let mut has_file_names = false;
     while let Some(request) = request::read(&mut lines).await {
         // The end of the stream stands for the empty line only if the client still
         // waits for the answer. One that has died may have been cut off in mid-line.
@@ -80,7 +81,10 @@ async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Re
         let closes = request.as_ref().is_err_and(|refusal| refusal.closes);
         backend.begin_request().await;
         let errno = match request {
-            Ok(request) => answer(request, &mut backend, &mut reply).await?,
+            Ok(request) => {
+                has_file_names |= matches!(request, Request::FileNames);
+                answer(request, has_file_names, &mut backend, &mut reply).await?
+            }
             Err(refusal) => {
                 let (line, cause) = (refusal.line, refusal.cause);
                 log::error!("refused line {line} of a request: {cause}");
@@ -101,17 +105,23 @@ async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Re
 }
 
 /// Writes the body of the reply, if it has one, and returns the errno.
+///
+/// Other implementations' clients fail on a key that is not standard, so the names of a
+/// file are listed by `get` only to a client that has asked for them.
 async fn answer(
     request: Request,
+    has_file_names: bool,
     backend: &mut impl Backend,
     reply: &mut Reply<impl tokio::io::AsyncWrite + Unpin>,
 ) -> io::Result<i32> {
     match request {
         Request::Get => {
             let report = backend.report();
-            reply
-                .configuration(report.borrow(), backend.peers())
-                .await?;
+            let peers = backend.peers().map(|mut peer| {
+                peer.name_is_private &= !has_file_names;
+                peer
+            });
+            reply.configuration(report.borrow(), peers).await?;
         }
         Request::Stats => {
             let report = backend.report();
@@ -120,7 +130,11 @@ async fn answer(
         Request::Health if backend.is_healthy().await => {}
         Request::Health => return Ok(errno::ETIMEDOUT),
         Request::Watch => backend.watch().await,
-        Request::Set(settings) => {
+        Request::FileNames => {}
+        Request::Set(mut settings) => {
+            for peer in &mut settings.device.peers {
+                peer.name_is_private = has_file_names;
+            }
             if let Err(error) = backend.apply(settings).await {
                 return Ok(error.raw_os_error().unwrap_or(errno::EIO));
             }

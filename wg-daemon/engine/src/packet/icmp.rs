@@ -25,13 +25,7 @@ pub fn unreachable<'a>(
     if !is_host(header.source) || !is_host(header.destination) {
         return None;
     }
-    let (protocol, upper) = header.upper_layer(packet)?;
-    let is_error = match protocol {
-        ip::ICMP => matches!(upper.first()?, 3..=5 | 11 | 12),
-        ip::ICMPV6 => matches!(upper.first()?, ..128 | 137),
-        _ => false,
-    };
-    if is_error {
+    if is_error(header, packet)? {
         return None;
     }
 
@@ -63,7 +57,17 @@ pub fn unreachable<'a>(
     Some(out)
 }
 
-fn is_host(address: IpAddr) -> bool {
+/// Whether `packet` is an ICMP error, if enough of it is there to tell.
+pub fn is_error(header: &ip::Header, packet: &[u8]) -> Option<bool> {
+    let (protocol, upper) = header.upper_layer(packet)?;
+    Some(match protocol {
+        ip::ICMP => matches!(upper.first()?, 3..=5 | 11 | 12),
+        ip::ICMPV6 => matches!(upper.first()?, ..128 | 137),
+        _ => false,
+    })
+}
+
+pub fn is_host(address: IpAddr) -> bool {
     let broadcast = matches!(address, IpAddr::V4(v4) if v4.is_broadcast());
     !(address.is_multicast() || address.is_unspecified() || broadcast)
 }

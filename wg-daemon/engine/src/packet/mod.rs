@@ -7,6 +7,7 @@ pub mod ecn;
 pub mod icmp;
 pub mod ip;
 pub mod merge;
+pub mod request;
 pub mod segment;
 mod transport;
 pub mod vnet;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::transport::{ACK, TCP_CHECKSUM, UDP_CHECKSUM, UDP_LENGTH};
+use super::transport::{ACK, SYN, TCP_CHECKSUM, UDP_CHECKSUM, UDP_LENGTH};
 use super::{ip, put_u16, vnet};
 
 fn build(source: IpAddr, destination: IpAddr, protocol: u8, upper: &[u8]) -> Vec<u8> {
@@ -27,6 +27,14 @@ pub fn udp(source: IpAddr, destination: IpAddr, payload: &[u8]) -> Vec<u8> {
     let len = upper.len() as u16;
     put_u16(&mut upper, UDP_LENGTH, len);
     build(source, destination, ip::UDP, &upper)
+}
+
+/// The segment that opens a TCP connection.
+pub fn syn(source: IpAddr, destination: IpAddr) -> Vec<u8> {
+    let upper = [
+        0x03, 0xe8, 0x07, 0xd0, 0, 0, 0, 0, 0, 0, 0, 0, 0x50, SYN, 0x10, 0, 0, 0, 0, 0,
+    ];
+    build(source, destination, ip::TCP, &upper)
 }
 
 /// A TCP segment with only ACK set and four bytes of options.

@@ -6,6 +6,7 @@ pub const TCP_CHECKSUM: usize = 16;
 const TCP_MIN_HEADER_LEN: usize = 20;
 
 pub const FIN: u8 = 0x01;
+pub const SYN: u8 = 0x02;
 pub const PSH: u8 = 0x08;
 pub const ACK: u8 = 0x10;
 pub const CWR: u8 = 0x80;

@@ -30,7 +30,7 @@ pub(super) struct Handshake {
     /// How that message began, by which it is known should it be routed back to us.
     pub last_start: [u8; 8],
     cookie: Option<Box<(Cookie, Instant)>>,
-    sent_timestamp: Option<Timestamp>,
+    pub sent_timestamp: Option<Timestamp>,
     /// The last initiation accepted: its timestamp, and when it came.
     accepted: Option<(Timestamp, Instant)>,
 }
@@ -88,11 +88,13 @@ impl LockedPeer<'_, '_> {
         true
     }
 
-    /// Each is later than the last, even within one tick of the clock (section 5.1).
+    /// Each is later than the last, or the peer would take it for a replay (section 5.1).
+    /// After the calendar has stepped back they rise by one tick, until it has caught up.
     fn next_timestamp(&mut self) -> Timestamp {
-        let now = Timestamp::from_unix(self.device.calendar.lock().read(self.cx.now));
-        let last = &mut self.state.handshake.sent_timestamp;
-        *last.insert(last.map_or(now, |last| last.successor().max(now)))
+        let now = Timestamp::from_unix(self.cx.now.unix);
+        let sent = &mut self.state.handshake.sent_timestamp;
+        let last = sent.or_else(|| self.device.timestamp_floor.get());
+        *sent.insert(last.map_or(now, |last| last.successor().max(now)))
     }
 
     /// Erases the ephemeral key of an unanswered initiation. Returns whether there was one.
@@ -114,7 +116,7 @@ impl LockedPeer<'_, '_> {
         let timestamp = received.timestamp();
         if let Some((last, when)) = self.state.handshake.accepted {
             if timestamp < last {
-                if !self.state.diagnosis.has(Problem::StaleTimestamp) {
+                if !self.state.diagnosis.has_stale_timestamp() {
                     self.report(Event::StaleTimestamp);
                 }
                 self.note(Problem::StaleTimestamp);
@@ -137,7 +139,7 @@ impl LockedPeer<'_, '_> {
         self.report(|peer| Event::InitiationAnswered(peer, from.remote));
         self.confirm_path(from, is_only_peer);
         self.state.handshake.accepted = Some((timestamp, now));
-        self.message_received(from, INITIATION_LEN);
+        self.message_received(from, index, INITIATION_LEN);
         self.state.diagnosis.response_sent(now);
         let next = Box::new(NextKeys {
             keys,
@@ -178,7 +180,7 @@ impl LockedPeer<'_, '_> {
         let keypair = Keypair::new(session, index, now, Role::Initiator);
         self.state.keys.install(keypair, &self.device.indices);
         self.state.timers.keys_derived(now);
-        self.message_received(from, RESPONSE_LEN);
+        self.message_received(from, index, RESPONSE_LEN);
         // The responder cannot send until it has seen the new keys in use (section 5.1).
         let nothing_held = self.state.held.is_empty();
         self.complete_handshake();

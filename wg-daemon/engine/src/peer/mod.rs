@@ -38,11 +38,14 @@ use parking_lot::{Mutex, MutexGuard};
 use wg_glue::{PresharedKey, PublicKey};
 
 use crate::allowed_ips::Owner;
+use crate::limits::{KEEPALIVE_TIMEOUT, REKEY_TIMEOUT};
 use crate::{
     Context, Device, DropReason, Endpoint, Event, Instant, PeerChange, PeerLabel, PeerReport,
     Problem, Route,
 };
+use diagnosis::News;
 
+pub(crate) use diagnosis::Direction;
 pub(crate) use held::HeldBudget;
 pub(crate) use transport::{Message, seal};
 
@@ -62,6 +65,7 @@ pub struct Peer {
 #[derive(Default)]
 struct State {
     name: Arc<str>,
+    name_is_private: bool,
     preshared_key: Option<Box<PresharedKey>>,
     endpoint: Option<Endpoint>,
     handshake: handshake::Handshake,
@@ -122,10 +126,21 @@ impl Peer {
         let state = self.state.lock();
         let errno = self.send_error.load(Relaxed);
         let send_failed = (errno != 0).then_some((Problem::SendFailed(errno), now));
-        let problems = send_failed.into_iter().chain(state.diagnosis.problems());
+        let inferred = state.diagnosis.problems(state.rx_bytes, now);
+        // A loop that lasts is met again at each attempt, until the peer counts as silent.
+        let is_working = !state.timers.silent && state.keys.for_sending(now).is_some();
+        let is_over = |&(problem, when): &(Problem, Instant)| {
+            problem == Problem::RoutingLoop
+                && is_working
+                && now > when + KEEPALIVE_TIMEOUT + REKEY_TIMEOUT
+        };
+        let problems = send_failed
+            .into_iter()
+            .chain(inferred.filter(|it| !is_over(it)));
         PeerReport {
             public_key: self.public_key,
             name: (*state.name).into(),
+            name_is_private: state.name_is_private,
             preshared_key: state.preshared_key.clone(),
             endpoint: state.endpoint.map(|endpoint| endpoint.remote),
             last_handshake: state.last_handshake,
@@ -193,10 +208,26 @@ impl<'a> LockedPeer<'a, '_> {
         self.state.diagnosis.note(problem, now);
     }
 
+    /// Whether the diagnosis wants to [`observe`](Self::observe) the packets that go this
+    /// way now. It does not while the traffic is answered.
+    #[inline]
+    pub fn wants_to_observe(&self, direction: Direction) -> bool {
+        self.state.diagnosis.has_waiting_requests
+            || self.state.timers.is_one_way(direction, self.now())
+    }
+
+    pub fn observe(&mut self, direction: Direction, packet: &[u8]) {
+        let (rx_bytes, now) = (self.state.rx_bytes, self.now());
+        self.state
+            .diagnosis
+            .observe((direction, packet), rx_bytes, now);
+    }
+
     /// Applies all of `change` but the allowed IPs, which are in the device's table.
     pub fn change(&mut self, change: PeerChange) {
         if let Some(name) = change.name {
             self.state.name = name.into();
+            self.state.name_is_private = change.name_is_private;
         }
         if let Some(key) = change.preshared_key
             && key != self.state.preshared_key
@@ -236,6 +267,9 @@ impl<'a> LockedPeer<'a, '_> {
     /// Stops the peer for good.
     pub fn remove(&mut self) {
         self.state.removed = true;
+        self.device
+            .timestamp_floor
+            .raise(self.state.handshake.sent_timestamp);
         self.stop();
     }
 
@@ -251,7 +285,7 @@ impl<'a> LockedPeer<'a, '_> {
         self.cx.now.instant
     }
 
-    fn report(&mut self, event: impl FnOnce(PeerLabel) -> Event) {
+    pub fn report(&mut self, event: impl FnOnce(PeerLabel) -> Event) {
         let label = PeerLabel {
             public_key: self.peer.public_key,
             name: Arc::clone(&self.state.name),
@@ -259,13 +293,20 @@ impl<'a> LockedPeer<'a, '_> {
         self.device.events.push(event(label), self.cx.out);
     }
 
-    /// Follows the source of an authentic message (whitepaper, section 2.1).
-    fn roam(&mut self, from: Endpoint) {
+    /// Follows the source of an authentic message, which belongs to the keys with this
+    /// index (whitepaper, section 2.1).
+    fn roam(&mut self, from: Endpoint, index: u32) {
         if let Some(old) = self.state.endpoint
             && old.remote != from.remote
-            && self.state.diagnosis.connected
         {
-            self.report(|peer| Event::Roamed(peer, old.remote, from.remote));
+            let (old, new, now) = (old.remote, from.remote, self.now());
+            match self.state.diagnosis.moved((old, new), index, now) {
+                News::Roamed if self.state.diagnosis.connected => {
+                    self.report(|peer| Event::Roamed(peer, old, new));
+                }
+                News::KeyInUseTwice => self.report(|peer| Event::KeyInUseTwice(peer, old, new)),
+                News::Roamed | News::None => {}
+            }
         }
         self.move_to(from);
     }

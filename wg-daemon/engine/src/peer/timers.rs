@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use wg_glue::Identity;
 
-use super::LockedPeer;
+use super::{Direction, LockedPeer};
 use crate::Instant;
 use crate::limits::{
     KEEPALIVE_TIMEOUT, MAX_INITIATIONS, MAX_JITTER_MS, REKEY_TIMEOUT, WIPE_AFTER_TIME,
@@ -62,6 +62,20 @@ impl Timers {
     pub fn data_sent(&mut self, now: Instant) {
         let due = now + KEEPALIVE_TIMEOUT + REKEY_TIMEOUT + self.jitter();
         self.unanswered.get_or_insert(due);
+    }
+
+    /// Whether data has gone this way for a while, and nothing has gone the other.
+    #[inline]
+    pub fn is_one_way(&self, direction: Direction, now: Instant) -> bool {
+        const A_WHILE: Duration = Duration::from_millis(150);
+        let (timer, length) = match direction {
+            Direction::Sent => (
+                self.unanswered,
+                KEEPALIVE_TIMEOUT + REKEY_TIMEOUT + self.jitter(),
+            ),
+            Direction::Received => (self.keepalive, KEEPALIVE_TIMEOUT),
+        };
+        timer.is_some_and(|due| due + A_WHILE <= now + length)
     }
 
     pub fn data_received(&mut self, now: Instant) {

@@ -15,7 +15,7 @@ use super::LockedPeer;
 use super::keys::{Keypair, NextKeys, Role, is_expired};
 use crate::limits::{REKEY_AFTER_TIME, REKEY_ON_RECEIVE_TIME};
 use crate::packet::segment::Frame;
-use crate::{DropReason, Endpoint, Event, Output, Route};
+use crate::{DropReason, Endpoint, Event, Output, Problem, Route};
 
 /// A transport message that has been decrypted.
 pub(crate) struct Message {
@@ -111,6 +111,7 @@ impl LockedPeer<'_, '_> {
             if counters.add_drops(DropReason::RoutingLoop, frame.count()) {
                 self.report(|peer| Event::RoutingLoop(peer, remote));
             }
+            self.note(Problem::RoutingLoop);
             return Err(DropReason::RoutingLoop);
         }
 
@@ -159,7 +160,7 @@ impl LockedPeer<'_, '_> {
             Ok((session, opened)) => {
                 let keypair = Keypair::new(session, index, born, Role::Responder);
                 self.state.keys.install(keypair, &self.device.indices);
-                self.roam(from);
+                self.roam(from, index);
                 self.complete_handshake();
                 Ok(Some(opened))
             }
@@ -207,7 +208,7 @@ impl LockedPeer<'_, '_> {
         if fresh == 0 {
             return Err(DropReason::Replay);
         }
-        self.message_received(from, padded_len + fresh * TRANSPORT_OVERHEAD);
+        self.message_received(from, index, padded_len + fresh * TRANSPORT_OVERHEAD);
 
         let now = self.now();
         let state = &mut *self.state;
@@ -224,9 +225,9 @@ impl LockedPeer<'_, '_> {
     }
 
     /// Accounts for authentic messages that are not replays.
-    pub(super) fn message_received(&mut self, from: Endpoint, len: usize) {
+    pub(super) fn message_received(&mut self, from: Endpoint, index: u32, len: usize) {
         let now = self.now();
-        self.roam(from);
+        self.roam(from, index);
         self.state.rx_bytes += len as u64;
         self.state.timers.message_received(now);
     }

@@ -1,6 +1,7 @@
 //! The device's behaviour, in simulation.
 
 mod configuration;
+mod diagnosis;
 mod hostile;
 mod interface;
 mod soak;

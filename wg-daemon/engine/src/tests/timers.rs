@@ -161,6 +161,39 @@ fn timestamps_rise_although_the_calendar_steps_back() {
 }
 
 #[test]
+fn timestamps_rise_for_a_peer_that_is_added_again_after_the_calendar_stepped_back() {
+    let mut network = Network::connected();
+    network.nodes[CLIENT].now.unix -= seconds(86_400);
+    network.change(CLIENT, |peer| peer.remove = true);
+    let inner = network.nodes[SERVER].inner;
+    network.change(CLIENT, |peer| {
+        peer.allowed_ips
+            .push(crate::PrefixChange::Add(inner.into()))
+    });
+    network.tell_endpoint(CLIENT);
+    assert!(network.carries(CLIENT));
+}
+
+#[test]
+fn timestamps_return_to_a_corrected_calendar_once_it_has_caught_up() {
+    let (mut network, two_hours) = (Network::new(1), seconds(7200));
+    network.nodes[CLIENT].now.unix += two_hours;
+    assert!(network.carries(CLIENT));
+    network.nodes[CLIENT].now.unix -= two_hours;
+    for _ in 0..2 {
+        network.run(seconds(3601));
+        assert!(network.carries(CLIENT));
+    }
+
+    // A new run of the same host knows nothing but its calendar.
+    network.run(seconds(1));
+    let [mut restarted, _] = Network::new(2).nodes;
+    restarted.now = network.nodes[CLIENT].now;
+    network.nodes[CLIENT] = restarted;
+    assert!(network.carries(CLIENT));
+}
+
+#[test]
 fn crossed_initiations_lose_nothing_and_do_not_cross_again() {
     let mut network = Network::new(1);
     network.tell_endpoint(SERVER);

@@ -34,11 +34,15 @@ pub fn write_peer_with_keys(peer: &PeerReport, out: &mut impl Write) -> fmt::Res
     let key = peer.preshared_key.as_ref().map(|key| key.to_bytes());
     writeln!(out, "preshared_key={}", Hex(&key.unwrap_or_default()))?;
     writeln!(out, "protocol_version=1")?;
-    write_peer(peer, out)
+    write_lines(peer, !peer.name_is_private, out)
 }
 
-/// Writes a peer's lines other than its keys.
+/// Writes a peer's lines other than its keys, with its name even if that is private.
 pub fn write_peer(peer: &PeerReport, out: &mut impl Write) -> fmt::Result {
+    write_lines(peer, true, out)
+}
+
+fn write_lines(peer: &PeerReport, with_name: bool, out: &mut impl Write) -> fmt::Result {
     let mut line = |key, value: &dyn Display| writeln!(out, "{key}={value}");
     if let Some(endpoint) = &peer.endpoint {
         line("endpoint", endpoint)?;
@@ -49,7 +53,7 @@ pub fn write_peer(peer: &PeerReport, out: &mut impl Write) -> fmt::Result {
     line("tx_bytes", &peer.tx_bytes)?;
     line("rx_bytes", &peer.rx_bytes)?;
     line("persistent_keepalive_interval", &peer.keepalive_seconds)?;
-    if !peer.name.is_empty() {
+    if with_name && !peer.name.is_empty() {
         line("name", &peer.name)?;
     }
     let mut prefixes = peer.allowed_ips.iter();

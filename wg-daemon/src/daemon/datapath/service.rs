@@ -36,8 +36,12 @@ fn announce(datapath: &Datapath, event: &Event) {
              configuration file, otherwise add a route to {} outside the tunnel",
             endpoint.ip()
         ),
-        Event::StaleTimestamp(..) | Event::Lost(..) => log::warn!("{event}"),
-        Event::Connected(..) | Event::Roamed(..) | Event::WentQuiet(..) => log::info!("{event}"),
+        Event::StaleTimestamp(..) | Event::KeyInUseTwice(..) | Event::Lost(..) => {
+            log::warn!("{event}")
+        }
+        Event::Connected(..) | Event::Roamed(..) | Event::WentQuiet(..) | Event::Removed(..) => {
+            log::info!("{event}")
+        }
         _ => log::debug!("{event}"),
     }
 }
