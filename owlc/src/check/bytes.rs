@@ -144,10 +144,19 @@ impl Terms {
         parts
     }
 
-    /// Nests to the right and merges literals, so that grouping does not matter.
+    /// Nests to the right and merges literals, so that grouping does not matter up to [`MAX_PARTS`].
     pub fn concatenation(&self, operands: impl IntoIterator<Item = Term>) -> Term {
+        let operands = Vec::from_iter(operands);
+        let flat: Vec<_> = operands
+            .iter()
+            .flat_map(|&operand| self.parts(operand))
+            .collect();
         let mut parts: Vec<Term> = Vec::new();
-        for part in operands.into_iter().flat_map(|operand| self.parts(operand)) {
+        for part in if flat.len() > MAX_PARTS {
+            operands
+        } else {
+            flat
+        } {
             match (
                 parts.last().and_then(|&last| self.as_literal(last)),
                 self.as_literal(part),
