@@ -5,9 +5,9 @@
 // A ratio is taken within each round, and the median of the rounds is the result.
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <time.h>
 
+#include "allocations.h"
 #include "check.h"
 #include "wireguard_ffi.h"
 
@@ -22,38 +22,6 @@ struct library {
     double nanoseconds[OPERATIONS][ROUNDS];
     size_t allocations[OPERATIONS];
 };
-
-// These four are all that Rust's allocator calls. Each counts, and hands over to glibc's.
-static volatile size_t allocations;
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *old, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-
-void *malloc(size_t size)
-{
-    allocations++;
-    return __libc_malloc(size);
-}
-
-void *calloc(size_t count, size_t size)
-{
-    allocations++;
-    return __libc_calloc(count, size);
-}
-
-void *realloc(void *old, size_t size)
-{
-    allocations++;
-    return __libc_realloc(old, size);
-}
-
-int posix_memalign(void **memory, size_t alignment, size_t size)
-{
-    allocations++;
-    *memory = __libc_memalign(alignment, size);
-    return *memory ? 0 : ENOMEM;
-}
 
 static double now(void)
 {

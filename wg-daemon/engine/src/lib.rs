@@ -25,7 +25,8 @@
 //! - Any number of threads may call one device at once.
 //! - No datagram and no packet can cause a panic.
 //! - Every queue and table has a bound.
-//! - Packets of an established session cause no allocation and no Diffie-Hellman.
+//! - A packet of an established session causes no Diffie-Hellman. It causes no allocation
+//!   either, unless it starts a timer or the peer has moved.
 
 #![forbid(unsafe_code)]
 

@@ -138,6 +138,14 @@ fn a_statically_linked_device_serves_many_peers_and_refuses_bad_arguments() {
     assert!(!prefix.run("ldd program").contains("wgdaemon"));
 }
 
+/// Valgrind would replace the counting allocator, so this runs without it.
+#[test]
+fn packets_of_a_session_allocate_nothing() {
+    let prefix = Prefix::new();
+    prefix.compile("allocations.c", OUR_HEADER, OUR_LIBRARY, "program");
+    prefix.run("./program");
+}
+
 #[test]
 fn the_shared_library_exports_exactly_what_its_headers_declare() {
     let prefix = Prefix::new();

@@ -10,9 +10,11 @@ const DEVICE: &str = "\
 // A WireGuard interface with many peers, driven in batches. The caller owns the socket, the
 // TUN device and the threads.
 //
-// A function that returns int gives a negative WGD_E... code on failure, and has then changed
-// nothing. Any number of threads may call at once, on one device too. A pointer must be null or
-// valid for its length, and no other thread may use that memory during the call. An output
+// A function that returns int gives a negative WGD_E... code on failure. Unless that is
+// WGD_EIO, it has then lost no packet and left the configuration as it was.
+//
+// Any number of threads may call at once, on one device too. A pointer must be null or valid
+// for its length, and no other thread may use that memory during the call. An output
 // must not overlap any other buffer of the call. A null pointer with a length of 0 is an empty
 // buffer; any other is an error, unless the function says otherwise.";
 

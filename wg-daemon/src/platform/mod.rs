@@ -51,7 +51,7 @@ pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
 /// The kernel's random source.
 pub struct OsEntropy;
 
-impl wg_glue::Entropy for OsEntropy {
+impl wg_engine::Entropy for OsEntropy {
     fn fill(&mut self, bytes: &mut [u8]) {
         // Going on with predictable keys would be worse than stopping.
         getrandom::fill(bytes).expect("the kernel's random source failed");

@@ -1,6 +1,6 @@
 //! A whole WireGuard interface with many peers: the functions of `wgdaemon.h`.
 //!
-//! A call that fails has changed nothing.
+//! Each checks all of its arguments before it acts on any.
 
 mod config;
 mod traffic;

@@ -163,6 +163,8 @@ impl State {
             .unwrap_or_default();
         self.statistics.opened(datagram, packet.len());
         let op = match packet.first().map(|byte| byte >> 4) {
+            // A keepalive leaves the result free for a packet that has waited.
+            None if !self.backlog.is_empty() => return self.next_datagram(dst, now),
             None => WIREGUARD_DONE,
             Some(4) => WRITE_TO_TUNNEL_IPV4,
             Some(_) => WRITE_TO_TUNNEL_IPV6,
@@ -299,6 +301,33 @@ fn without_calendar(instant: Instant) -> Now {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_eleventh_handshake_message_of_a_second_is_refused() {
+        let (start, keys) = (system::now(), [[1; 32], [2; 32]]);
+        let [(ours, mut alice), (theirs, mut bob)] = [0, 1].map(|end| {
+            let (engine, peer) = (
+                Device::new(),
+                PrivateKey::from_bytes(&keys[1 - end]).public_key(),
+            );
+            let state = State::new(&engine, (&keys[end], *peer.as_bytes(), None), 0, start);
+            (engine, state.unwrap())
+        });
+        let (initiation, dst) = (&mut [0; 148], &mut [0; 148]);
+        for number in 0..=20 {
+            let now = start.instant + Duration::from_millis(50 * number);
+            alice.force_handshake(&ours, initiation, now).unwrap();
+            let expected = match number {
+                10..20 => Err(WIREGUARD_UNDER_LOAD),
+                _ => Ok((WRITE_TO_NETWORK, 92)),
+            };
+            assert_eq!(
+                bob.read(&theirs, initiation, dst, now),
+                expected,
+                "{number}"
+            );
+        }
+    }
 
     #[test]
     fn a_tunnel_expires_when_unused_or_unanswered_and_a_write_revives_it() {

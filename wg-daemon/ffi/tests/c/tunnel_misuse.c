@@ -112,6 +112,22 @@ static void junk_of_every_type_and_length_is_refused(void)
     }
 }
 
+static void a_packet_that_waits_for_confirmation_follows_the_keepalive(void)
+{
+    uint8_t packet[40], one[ROOM], other[ROOM];
+    struct wireguard_tunnel *client = new_tunnel(ALICE_PRIVATE, BOB_PUBLIC, NULL, 0, 1);
+    struct wireguard_tunnel *server = new_tunnel(BOB_PRIVATE, ALICE_PUBLIC, NULL, 0, 2);
+    ipv4_packet(packet, 40, 2, 1, 0);
+    CHECK(wireguard_force_handshake(client, one, ROOM).size == 148);
+    CHECK(wireguard_read(server, one, 148, other, ROOM).size == 92);
+    CHECK(wireguard_read(client, other, 92, one, ROOM).size == 32);
+    CHECK(wireguard_write(server, packet, 40, other, ROOM).op == WIREGUARD_DONE);
+    CHECK(wireguard_read(server, one, 32, other, ROOM).op == WRITE_TO_NETWORK);
+    CHECK(wireguard_read(client, other, 72, one, ROOM).op == WRITE_TO_TUNNEL_IPV4);
+    tunnel_free(client);
+    tunnel_free(server);
+}
+
 int main(void)
 {
     alice = new_tunnel(ALICE_PRIVATE, BOB_PUBLIC, NULL, 0, 1);
@@ -121,6 +137,7 @@ int main(void)
     short_buffers_lose_nothing();
     junk_of_every_type_and_length_is_refused();
     threads_share_a_tunnel();
+    a_packet_that_waits_for_confirmation_follows_the_keepalive();
     tunnel_free(alice);
     tunnel_free(bob);
     return 0;
