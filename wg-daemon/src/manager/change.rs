@@ -165,7 +165,11 @@ impl<'a> Change<'a> {
         let (host, new) = (&self.host, &self.next.steps);
         let position = new.iter().position(|step| Some(step) == failed.as_ref());
         let begun = position.map_or(&new[..], |position| &new[..=position]);
-        let remains = host.remove(begun, &record.steps, failed.as_slice()).await;
+        // A tool that could not do a step probably cannot look for it either.
+        let unconfirmed = failed.filter(Step::needs_tool);
+        let remains = host
+            .remove(begun, &record.steps, unconfirmed.as_slice())
+            .await;
         warn_of(remains.outcome);
         let replaced = missing_from(begun, &record.steps).filter(|s| s.is_replaced_in(begun));
         warn_of(host.add(replaced).await.map_err(|failure| failure.error));

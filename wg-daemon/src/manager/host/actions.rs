@@ -2,7 +2,9 @@
 
 use std::io;
 
-use super::{Error, Host, Step};
+use super::link::Host;
+use super::step::Step;
+use crate::manager::error::Error;
 use crate::platform::firewall::{self, Firewall, KillSwitch};
 use crate::platform::netlink::{Rule, Selector};
 use crate::platform::{resolvconf, sysctl};

@@ -6,9 +6,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 
 use super::actions::was_moved;
+use super::link::Host;
 use super::plan::Survey;
-use super::{Error, Host, Step};
+use super::step::Step;
 use crate::config::Config;
+use crate::manager::error::Error;
 use crate::platform::netlink::NextHop;
 use crate::platform::{firewall, sysctl};
 

@@ -7,26 +7,16 @@
 mod names;
 mod network;
 mod routing;
+mod turns;
 
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
 use super::error::Error;
-use super::host::Host;
-use super::record::{Record, Stage};
-use super::state_files;
-use crate::platform::netlink::{Changes, Link};
 use crate::platform::systemd::Systemd;
 use crate::uapi::{self, Client};
-
-/// A turn may read every peer or route, so with many it gets only this share of the time.
-const REST: u32 = 20;
-const MAX_REST: Duration = Duration::from_secs(10);
-/// Changes come in bursts. This lets one end, and lets the packet process see it first.
-const SETTLING: Duration = Duration::from_millis(100);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+use turns::RETRY_PAUSE;
 
 /// `notes_endpoints` says whether to store peers' endpoints for a restart.
 pub async fn run(name: &str, notes_endpoints: bool) -> Infallible {
@@ -67,62 +57,5 @@ where
         let Err(error) = task().await;
         log::debug!("{error}");
         sleep(RETRY_PAUSE).await;
-    }
-}
-
-fn rest_after(turn: Instant) -> tokio::time::Sleep {
-    sleep((turn.elapsed() * REST).min(MAX_REST))
-}
-
-/// Announcements of links, routes and rules.
-struct HostChanges {
-    links: Changes,
-    routes: Changes,
-}
-
-impl HostChanges {
-    fn open() -> Result<Self, Error> {
-        let failed = || Error::doing("watch the host's routes");
-        Ok(Self {
-            links: Changes::of_links().map_err(failed())?,
-            routes: Changes::of_routes().map_err(failed())?,
-        })
-    }
-
-    /// Waits for a burst of changes, and returns whether a link was among them.
-    async fn next(&self) -> bool {
-        let was_link = tokio::select! {
-            () = self.links.next() => true,
-            () = self.routes.next() => false,
-        };
-        sleep(SETTLING).await;
-        self.routes.discard();
-        self.links.discard() || was_link
-    }
-}
-
-/// An interface that is ours to look after, and whose link is here.
-struct Managed {
-    record: Record,
-    host: Host,
-    link: Link,
-}
-
-impl Managed {
-    async fn load(name: &str) -> Result<Option<Self>, Error> {
-        let record = Record::load_own(name)?.filter(|record| record.stage == Stage::Up);
-        let Some(record) = record else {
-            return Ok(None);
-        };
-        let host = Host::new(name, record.link)?;
-        let link = host.link().await?;
-        Ok(link.map(|link| Self { record, host, link }))
-    }
-}
-
-/// Waits until no command is at work, since its changes would look like damage.
-async fn wait_for_commands(name: &str) {
-    while state_files::is_locked(name) {
-        sleep(SETTLING).await;
     }
 }

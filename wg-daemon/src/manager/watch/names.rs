@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use wg_engine::Problem;
 use wg_engine::limits::REKEY_TIMEOUT;
 
-use super::{RETRY_PAUSE, rest_after};
+use super::turns::{RETRY_PAUSE, rest_after};
 use crate::config::{Endpoint, parse_endpoint, show_key};
 use crate::manager::error::{Error, warn_of};
 use crate::manager::host::{Host, Step};

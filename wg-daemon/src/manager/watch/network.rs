@@ -12,7 +12,7 @@ use std::time::Instant;
 use wg_engine::PublicKey;
 use wg_engine::limits::REJECT_AFTER_TIME;
 
-use super::{HostChanges, Managed, rest_after, wait_for_commands};
+use super::turns::{HostChanges, Managed, rest_after, wait_for_commands};
 use crate::manager::error::{Error, warn_of};
 use crate::manager::host::{self, Step};
 use crate::manager::state_files;

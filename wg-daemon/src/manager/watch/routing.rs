@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ipnet::IpNet;
 use tokio::time::sleep;
 
-use super::{HostChanges, Managed, SETTLING, rest_after, wait_for_commands};
+use super::turns::{HostChanges, Managed, SETTLING, rest_after, wait_for_commands};
 use crate::manager::error::Error;
 use crate::manager::host::Step;
 use crate::manager::record::Record;

@@ -7,7 +7,7 @@
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::Rules;
+use super::rules::Rules;
 
 /// Router and neighbour solicitations, and neighbour advertisements (RFC 4861).
 const DISCOVERY: [u8; 3] = [133, 135, 136];

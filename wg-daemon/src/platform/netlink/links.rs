@@ -4,11 +4,12 @@
 use std::io;
 
 use ipnet::IpNet;
+use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage};
 use rtnetlink::packet_route::link::{LinkAttribute, LinkFlags};
 use rtnetlink::{LinkMessageBuilder, LinkUnspec};
 
-use super::{Connection, Message, family, is_absent};
+use super::connection::{Connection, family, is_absent};
 
 pub struct Link {
     pub index: u32,

@@ -4,11 +4,12 @@
 use std::io;
 
 use ipnet::IpNet;
+use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::rule::{
     RuleAction, RuleAttribute, RuleFlags, RuleMessage, RulePortRange,
 };
 
-use super::{Connection, Message, family};
+use super::connection::{Connection, family};
 
 /// A rule that looks packets up in a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
