@@ -15,6 +15,7 @@ const AAAA: u8 = 28;
 struct Zone {
     records: HashMap<String, Vec<IpAddr>>,
     queries: usize,
+    delay: Duration,
 }
 
 /// Ends soon after it is dropped. It never answers for a name under `slow`.
@@ -43,6 +44,33 @@ impl NameServer {
             .unwrap()
             .records
             .insert(name.into(), addresses);
+    }
+
+    /// Holds each answer back for this long.
+    pub fn delay(&self, delay: Duration) {
+        self.0.lock().unwrap().delay = delay;
+    }
+
+    /// Passes the queries for 127.0.0.1 on the site to this server, for as long as that runs.
+    pub fn forward_from(&self, site: &Site) {
+        let [near, far] = [([127, 0, 0, 1], 53), ([0; 4], 0)].map(|at| site.namespace.udp(at));
+        for socket in [&near, &far] {
+            socket
+                .set_read_timeout(Some(Duration::from_millis(200)))
+                .unwrap();
+        }
+        let zone = Arc::downgrade(&self.0);
+        let forward = move |message: &mut [u8]| {
+            let (len, asker) = near.recv_from(message)?;
+            far.send_to(&message[..len], ("198.19.0.1", 53))?;
+            let len = far.recv(message)?;
+            near.send_to(&message[..len], asker)
+        };
+        std::thread::spawn(move || {
+            while zone.strong_count() > 0 {
+                let _ = forward(&mut [0; 512]);
+            }
+        });
     }
 
     pub fn queries(&self) -> usize {
@@ -89,5 +117,10 @@ fn answer(socket: &UdpSocket, zone: &Mutex<Zone>) -> Option<()> {
         ]);
         reply.extend(data);
     }
-    (!labels.contains(&"slow")).then(|| drop(socket.send_to(&reply, asker)))
+    let (socket, delay) = (socket.try_clone().ok()?, zone.delay);
+    let send = move || {
+        std::thread::sleep(delay);
+        let _ = socket.send_to(&reply, asker);
+    };
+    (!labels.contains(&"slow")).then(|| drop(std::thread::spawn(send)))
 }

@@ -1,11 +1,16 @@
 //! The commands, the systemd unit and the package, as an operator uses them.
 
 mod dns;
+mod endings;
+mod faults;
+mod host;
 mod install;
+mod kill_switch;
 mod logs;
 mod metrics;
 mod names;
 mod reload;
+mod saving;
 mod site;
 mod status;
 mod systemd;

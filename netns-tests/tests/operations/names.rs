@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use netns_tests::{Key, wait_until};
 
 use crate::dns::NameServer;
@@ -104,4 +106,61 @@ fn a_split_tunnel_finds_the_peer_that_holds_its_name_server() {
     assert_has(&site.run("wg-daemon up wg0 2>&1"), &["vpn.example has not"]);
     dns.set("vpn.example", &["198.18.0.2"]);
     site.reach_server();
+}
+
+const FULL_BY_NAME: &str = "AllowedIPs = 0.0.0.0/0, ::/0\nEndpoint = vpn.example:51820";
+
+#[test]
+fn a_full_tunnel_waits_for_slow_dns_and_its_own_queries_do_too() {
+    let site = Site::new();
+    let dns = NameServer::start(&site);
+    dns.delay(Duration::from_millis(1300));
+    site.configure("", FULL_BY_NAME);
+    assert_has(&site.run("wg-daemon up wg0 2>&1"), &["vpn.example has not"]);
+    dns.set("vpn.example", &["198.19.0.1"]);
+    site.reach_server();
+    assert_eq!(
+        site.run("wg-daemon down wg0; wg-daemon up wg0 -v warn 2>&1"),
+        ""
+    );
+    site.reach_server();
+}
+
+#[test]
+fn a_full_tunnel_uses_name_servers_that_the_host_learns_later() {
+    let site = Site::new();
+    let dns = NameServer::start(&site);
+    dns.set("vpn.example", &["198.19.0.1"]);
+    site.configure("", &FULL_BY_NAME.replace(".example", ""));
+    let fill = "printf 'nameserver 198.19.0.1\\nsearch example\\n' >resolv.conf";
+    // First while `up` still waits, and then after it has given up.
+    for script in [
+        format!("(sleep 2; {fill}) & wg-daemon up wg0; wait"),
+        format!("wg-daemon up wg0; {fill}"),
+    ] {
+        site.run(&format!(": >resolv.conf; {script}"));
+        site.reach_server();
+        site.run("wg-daemon down wg0");
+    }
+}
+
+#[test]
+fn a_full_tunnel_finds_its_peer_through_a_forwarder_on_the_host() {
+    let site = Site::new();
+    let dns = NameServer::start(&site);
+    dns.forward_from(&site);
+    site.write("resolv.conf", "nameserver 127.0.0.1\n", 0o644);
+    site.configure("", FULL_BY_NAME);
+    let before = site.surroundings();
+    let is_exempt = || site.run("ip rule").contains("dport 53");
+    site.run("wg-daemon up wg0");
+    wait_until("the exemption", is_exempt);
+    site.crash();
+    site.run("wg-daemon down wg0");
+    assert_eq!(site.surroundings(), before);
+
+    site.run("wg-daemon up wg0");
+    dns.set("vpn.example", &["198.19.0.1"]);
+    site.reach_server();
+    wait_until("the end of the exemption", || !is_exempt());
 }

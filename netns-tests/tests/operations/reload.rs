@@ -155,3 +155,71 @@ fn a_flushed_firewall_is_put_back() {
         assert_same(&site.surroundings(), &before, family);
     }
 }
+
+#[test]
+fn what_an_up_hook_configured_stays_as_long_as_the_hook() {
+    let (site, extra) = (Site::new(), Key::random());
+    let server = site.server.keys.public;
+    let peers = format!(
+        "[Interface]\nListenPort = 4001\n[Peer]\nPublicKey = {extra}\nAllowedIPs = 10.7.0.0/16\n\
+         [Peer]\nPublicKey = {server}\nAllowedIPs = 10.0.0.2, fd00::2, 10.8.0.0/16\n\
+         PersistentKeepalive = 25"
+    );
+    site.write("peers.conf", peers, 0o600);
+    let hook = "PostUp = wg addconf %i $SITE/peers.conf";
+    site.configure(&format!("ListenPort = 4000\n{hook}"), SPLIT_TUNNEL);
+    site.run("wg-daemon up wg0");
+    let state = || site.surroundings() + &site.run("wg showconf wg0");
+    let raised = state();
+    let said = site.run("wg-daemon reload wg0");
+    assert_eq!(said, "reloaded wg0: 0 peer(s) added, 0 changed, 0 removed");
+    assert_same(&state(), &raised, "unchanged");
+
+    site.edit("10.0.0.2, fd00::2", "10.0.0.2, fd00::2, 10.9.0.0/16");
+    let nets = site.run("wg-daemon reload wg0; wg show wg0 allowed-ips");
+    assert_has(&nets, &["10.7.0.0/16", "10.8.0.0/16", "10.9.0.0/16"]);
+
+    site.edit(hook, "");
+    let said = site.run("wg-daemon reload wg0");
+    assert_has(&said, &["1 changed, 1 removed", "port from 4001 to 4000"]);
+}
+
+#[test]
+fn a_reload_lists_what_it_does_and_a_dry_run_only_lists() {
+    let (old, new) = (Key::random(), Key::random());
+    let site = Site::up(&format!("[Peer]\nPublicKey = {old}"), SPLIT_TUNNEL);
+    let problems = || site.status()["problems"].to_string();
+    site.edit("[Interface]", "# A comment is no change.\n[Interface]");
+    assert_eq!(problems(), "[]");
+
+    let private = KeyPair::generate().private.to_string();
+    site.edit(&site.keys.private.to_string(), &private);
+    site.edit(&old.to_string(), &new.to_string());
+    site.edit(
+        "[Interface]",
+        "[Interface]\nMTU = 1300\nPostUp = touch $SITE/hooks",
+    );
+    site.edit("10.0.0.2, fd00::2", "10.7.0.0/16");
+    assert_has(&problems(), &["file-changed", "wg-daemon reload"]);
+    let state = || site.surroundings() + &site.run("wg showconf wg0; cat run/wireguard/wg0.state");
+    let before = state();
+    let listed = site.run("wg-daemon reload wg0 --dry-run");
+    assert_same(&state(), &before, "a dry run");
+    assert_has(
+        &listed,
+        &[
+            "would reload wg0: 1 peer(s) added, 1 changed, 1 removed",
+            &format!("add peer {new}"),
+            &format!("remove peer {old}"),
+            "(\"server\"): AllowedIPs",
+            "change the private key",
+            "set the MTU to 1300",
+            "set up the route to 10.7.0.0/16",
+            "skip PostUp command 1",
+        ],
+    );
+    assert!(!listed.contains(&private));
+    let done = site.run("wg-daemon reload wg0; test ! -e hooks");
+    assert_eq!(done, listed.replace("would reload", "reloaded"));
+    assert_eq!(problems(), "[]");
+}

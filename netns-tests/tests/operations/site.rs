@@ -161,6 +161,12 @@ impl Site {
         self.namespace.run(&format!("kill -s {signal} {pid}"));
     }
 
+    /// Kills the packet process, and waits until the manager has followed it.
+    pub fn crash(&self) {
+        self.signal(self.processes()[1], Signal::SIGKILL);
+        self.expect_processes(0);
+    }
+
     pub fn expect_processes(&self, count: usize) {
         wait_until("wg-daemon to end", || self.processes().len() == count);
     }
