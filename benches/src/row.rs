@@ -25,6 +25,7 @@ pub enum Row {
     AllowedIps,
     Restart,
     Crash,
+    NetworkChange,
     ReleaseStream,
     ReleaseIdle,
     StartUp,
@@ -52,6 +53,7 @@ impl Row {
             Self::AllowedIps => "130,560 allowed IPs",
             Self::Restart => "systemctl restart",
             Self::Crash => "SIGKILL under systemd",
+            Self::NetworkChange => "Change of network",
             Self::ReleaseStream => "One stream",
             Self::ReleaseIdle => "Idle tunnel",
             Self::StartUp => "wg-daemon up",
@@ -92,6 +94,7 @@ impl Row {
                 | Self::AllowedIps
                 | Self::Restart
                 | Self::Crash
+                | Self::NetworkChange
         )
     }
 }

@@ -99,6 +99,7 @@ const TARGETS: &[Target] = {
         (AllowedIps, "Allowed IPs of one peer read back", AtLeast(130_560.0), "prefixes", Ours(READ_BACK)),
         (Restart, "Silence after systemctl restart", AtMost(1.0), "s", Ours(OUTAGE)),
         (Crash, "Silence after SIGKILL", AtMost(2.0), "s", Ours(OUTAGE)),
+        (NetworkChange, "A download's stall at a change of network", AtMost(2.0), "s", Ours(OUTAGE)),
     ]
 };
 

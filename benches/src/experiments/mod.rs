@@ -4,6 +4,7 @@ mod criterion;
 mod load;
 pub mod metrics;
 mod restart;
+mod roaming;
 mod scale;
 mod speed;
 mod start_up;
@@ -47,6 +48,7 @@ impl Experiment {
             Row::Seal | Row::Open => (&["ours", "bare"], 5, &[64, 256, 512, 1024, 1420]),
             Row::Delay => (&["ours", "go", "bare"], 5, &[0, 1, 2, 5, 10]),
             Row::Restart | Row::Crash => (TWO, 1, &[]),
+            Row::NetworkChange => (TWO, 3, &[]),
             Row::Mss => (TWO, 3, &[100, 200, 400, 600, 1000, 1380]),
             Row::Flood | Row::Malformed | Row::Unreachable | Row::Setconf | Row::AllowedIps => {
                 (TWO, 1, &[])
@@ -97,6 +99,7 @@ impl Experiment {
             Row::AllowedIps => scale::allowed_ips(turn),
             Row::Restart => restart::restart(turn),
             Row::Crash => restart::crash(turn),
+            Row::NetworkChange => roaming::network_change(turn),
         }
     }
 }

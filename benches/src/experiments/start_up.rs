@@ -1,6 +1,7 @@
 //! How long `wg-daemon up` takes, and the memory that its tunnel holds when idle.
 
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io::Write, thread};
 
@@ -21,18 +22,8 @@ pub fn start_up(turn: Turn) -> Vec<Reading> {
     server.set(&format!("peer {} allowed-ips 10.0.0.1", keys.public));
 
     let directory = tempfile::tempdir().expect("create a directory");
-    let path = directory.path().join(unique_name() + ".conf");
-    let mut options = fs::File::options();
-    let file = options.write(true).create(true).mode(0o600).open(&path);
-    let text = format!(
-        "[Interface]\nPrivateKey = {}\nAddress = 10.0.0.1/24\n\
-         [Peer]\nPublicKey = {}\nAllowedIPs = 10.0.0.2\nEndpoint = {}\n",
-        keys.private,
-        server.keys.public,
-        server.endpoint(Family::V4)
-    );
-    file.and_then(|mut file| file.write_all(text.as_bytes()))
-        .expect("write the configuration");
+    let endpoint = server.endpoint(Family::V4).to_string();
+    let path = write_client_file(directory.path(), &keys, &server, &endpoint);
 
     let program = turn.contender.program(turn.builds);
     let time = |verb| {
@@ -54,6 +45,26 @@ pub fn start_up(turn: Turn) -> Vec<Reading> {
     ];
     time("down");
     readings
+}
+
+/// Writes the file of a client at 10.0.0.1 whose only peer is `server`, and returns its path.
+pub fn write_client_file(
+    directory: &Path,
+    keys: &KeyPair,
+    server: &End,
+    endpoint: &str,
+) -> PathBuf {
+    let path = directory.join(unique_name() + ".conf");
+    let mut options = fs::File::options();
+    let file = options.write(true).create(true).mode(0o600).open(&path);
+    let text = format!(
+        "[Interface]\nPrivateKey = {}\nAddress = 10.0.0.1/24\n\
+         [Peer]\nPublicKey = {}\nAllowedIPs = 10.0.0.2\nEndpoint = {endpoint}\n",
+        keys.private, server.keys.public,
+    );
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .expect("write the configuration");
+    path
 }
 
 /// The sum of one figure of `smaps_rollup` over the manager and the packet process.
