@@ -182,6 +182,11 @@ fn what_is_not_modelled_is_refused() {
             "const TICK_NANOS: u32 = 1;",
             "a second definition",
         ),
+        (
+            "use crate::Opened;",
+            "use crate::header::Opened;",
+            "another `Opened`",
+        ),
         ("impl Default", "impl Drop", "an impl of `Drop`"),
     ];
     refuses(one_call, "replay.rs", &edits);

@@ -1,7 +1,8 @@
 //! The source files, and the items that their names stand for.
 //!
 //! An item is known as `crate::Name` or `crate::Type::method`. That is exact because a name may
-//! be defined once in a crate, and nothing may rename an item or compile it conditionally.
+//! be defined once in a crate and not imported from a file that is not read, and nothing may
+//! rename an item or compile it conditionally.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,7 +10,7 @@ use std::path::Path;
 
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Attribute, Block, ImplItem, Item, ItemConst, ItemStruct, Signature, Type};
+use syn::{Attribute, Block, ImplItem, Item, ItemConst, ItemStruct, Signature, Type, UseTree};
 
 /// Each file that a proof may enter, from the workspace's root, with its crate.
 const FILES: [(&str, &str); 6] = [
@@ -61,7 +62,7 @@ impl Source {
     }
 
     pub fn items(&self) -> Result<Items, String> {
-        let mut items = Items::default();
+        let (mut items, mut imports) = (Items::default(), Vec::new());
         for ((path, krate), text) in FILES.iter().zip(&self.0) {
             let mut file = syn::parse_file(text).map_err(|error| format!("{path}: {error}"))?;
             file.items.retain(|item| !is_test_module(item));
@@ -71,7 +72,17 @@ impl Source {
                 return Err(format!("{what} in {path}"));
             }
             for item in file.items {
+                if let Item::Use(it) = &item {
+                    imports.extend(leaves(&it.tree, "").into_iter().map(|leaf| (krate, leaf)));
+                }
                 items.add(krate, item)?;
+            }
+        }
+        for (krate, (module, name)) in imports {
+            let file = format!("/{module}.rs");
+            let is_read = module == "crate" || FILES.iter().any(|it| it.0.ends_with(&file));
+            if !is_read && items.get(&format!("{krate}::{name}")).is_some() {
+                return Err(format!("the import of another `{name}`"));
             }
         }
         Ok(items)
@@ -137,11 +148,20 @@ impl Visit<'_> for Screen {
         }
     }
 
-    fn visit_use_tree(&mut self, tree: &syn::UseTree) {
-        if matches!(tree, syn::UseTree::Rename(_) | syn::UseTree::Glob(_)) {
+    fn visit_use_tree(&mut self, tree: &UseTree) {
+        if matches!(tree, UseTree::Rename(_) | UseTree::Glob(_)) {
             self.0 = Some(format!("the import `{}`", text(tree)));
         }
         visit::visit_use_tree(self, tree);
+    }
+}
+
+/// Each name that `tree` imports, after the module that it is taken from.
+fn leaves(tree: &UseTree, module: &str) -> Vec<(String, String)> {
+    match tree {
+        UseTree::Path(it) => leaves(&it.tree, &text(&it.ident)),
+        UseTree::Group(it) => it.items.iter().flat_map(|it| leaves(it, module)).collect(),
+        name => vec![(module.to_owned(), text(name))],
     }
 }
 
