@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wg_glue::{
-    Cookie, INITIATION_LEN, Identity, InitiationReceived, InitiationSent, RESPONSE_LEN, Reject,
-    Remote, SentMac, Timestamp,
+    Cookie, INITIATION_LEN, Identity, InitiationReceived, InitiationSent, LatestTimestamp,
+    RESPONSE_LEN, Reject, Remote, SentMac, StaleTimestamp, Timestamp,
 };
 
 use super::LockedPeer;
@@ -22,7 +22,7 @@ const TRAFFIC_CLASS: u8 = 0x88;
 
 #[derive(Default)]
 pub(super) struct Handshake {
-    /// Costs a Diffie-Hellman, so it is made when first needed.
+    /// Costs two Diffie-Hellmans, so it is made when first needed.
     pub remote: Option<Arc<Remote>>,
     initiation: Option<Box<Initiation>>,
     /// The message that a cookie reply may answer, and its sender index.
@@ -31,8 +31,9 @@ pub(super) struct Handshake {
     pub last_start: [u8; 8],
     cookie: Option<Box<(Cookie, Instant)>>,
     pub sent_timestamp: Option<Timestamp>,
-    /// The last initiation accepted: its timestamp, and when it came.
-    accepted: Option<(Timestamp, Instant)>,
+    /// The timestamp of the last initiation that was answered, and when that was.
+    latest_timestamp: LatestTimestamp,
+    answered_at: Option<Instant>,
 }
 
 struct Initiation {
@@ -48,7 +49,8 @@ impl Handshake {
 }
 
 impl LockedPeer<'_, '_> {
-    /// `None` for a public key of low order, to which nothing is ever sent.
+    /// `None` for a public key of low order or an encoding of our own, to which nothing is
+    /// ever sent.
     pub fn remote(&mut self, identity: &Identity) -> Option<Arc<Remote>> {
         let state = &mut *self.state;
         if state.handshake.remote.is_none() {
@@ -113,20 +115,21 @@ impl LockedPeer<'_, '_> {
         is_only_peer: bool,
     ) -> Result<(), DropReason> {
         let now = self.now();
-        let timestamp = received.timestamp();
-        if let Some((last, when)) = self.state.handshake.accepted {
-            if timestamp < last {
+        // A copy, so that an initiation that goes unanswered is not recorded.
+        let mut latest = self.state.handshake.latest_timestamp;
+        if let Err(stale) = latest.accept(received.timestamp()) {
+            if stale == StaleTimestamp::Older {
                 if !self.state.diagnosis.has_stale_timestamp() {
                     self.report(Event::StaleTimestamp);
                 }
                 self.note(Problem::StaleTimestamp);
             }
-            if timestamp <= last {
-                return Err(DropReason::StaleTimestamp);
-            }
-            if now < when + MIN_INITIATION_INTERVAL {
-                return Err(DropReason::RateLimited);
-            }
+            return Err(DropReason::StaleTimestamp);
+        }
+        if let Some(when) = self.state.handshake.answered_at
+            && now < when + MIN_INITIATION_INTERVAL
+        {
+            return Err(DropReason::RateLimited);
         }
         let index = self.device.indices.claim(self.peer, self.cx);
         let index = index.ok_or(DropReason::RateLimited)?;
@@ -138,7 +141,8 @@ impl LockedPeer<'_, '_> {
 
         self.report(|peer| Event::InitiationAnswered(peer, from.remote));
         self.confirm_path(from, is_only_peer);
-        self.state.handshake.accepted = Some((timestamp, now));
+        self.state.handshake.latest_timestamp = latest;
+        self.state.handshake.answered_at = Some(now);
         self.message_received(from, index, INITIATION_LEN);
         self.state.diagnosis.response_sent(now);
         let next = Box::new(NextKeys {

@@ -52,6 +52,22 @@ fn our_own_key_is_never_a_peer() {
 }
 
 #[test]
+fn another_encoding_of_our_own_key_gets_no_handshake() {
+    for (owner, initiations) in [(CLIENT, 0), (SERVER, 1)] {
+        let mut network = Network::new(1);
+        let mut key = *network.nodes[owner].key.as_bytes();
+        key[31] |= 0x80;
+        let (address, inner) = (network.nodes[SERVER].address, network.nodes[SERVER].inner);
+        network.nodes[CLIENT].change_peer(PublicKey::from_bytes(key), |peer| {
+            peer.endpoint = Some(address);
+            peer.allowed_ips.push(PrefixChange::Add(inner.into()));
+        });
+        assert!(!network.carries(CLIENT));
+        assert_eq!(network.sent(CLIENT, INITIATION).len(), initiations);
+    }
+}
+
+#[test]
 fn a_removed_peer_leaves_no_index_or_timer() {
     let mut network = Network::connected();
     network.change(CLIENT, |peer| peer.remove = true);
