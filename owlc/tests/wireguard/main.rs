@@ -3,5 +3,6 @@
 
 mod broken;
 mod model;
+mod mutation;
 mod scenarios;
 mod theorems;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
+
+use tempfile::TempDir;
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -32,6 +35,11 @@ impl Model {
         files.filter(|(name, _)| name.ends_with(".owl"))
     }
 
+    pub fn splice(mut self, file: &str, span: Range<usize>, new: &str) -> Self {
+        self.0.get_mut(file).unwrap().replace_range(span, new);
+        self
+    }
+
     /// Replaces `old`, which must occur, in every file.
     #[track_caller]
     pub fn replace(mut self, old: &str, new: &str) -> Self {
@@ -48,6 +56,13 @@ impl Model {
     /// The checker's report or its refusal. It names files without their directory.
     pub fn check(&self) -> Result<String, String> {
         self.run(|root| owlc::check(root, &|_| {}))
+    }
+
+    /// The generated crate, or the compiler's refusal.
+    pub fn build(&self) -> Result<TempDir, String> {
+        let out = tempfile::tempdir().unwrap();
+        self.run(|root| owlc::build(root, out.path()).map(|warnings| warnings.concat()))?;
+        Ok(out)
     }
 
     fn run(
