@@ -1,5 +1,6 @@
 //! The commands, the systemd unit and the package, as an operator uses them.
 
+mod diagnosis;
 mod dns;
 mod endings;
 mod faults;

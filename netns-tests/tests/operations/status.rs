@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::site::{SPLIT_TUNNEL, Site, assert_has};
 
 /// Waits for a problem with this code, and gives it.
-fn expect_problem(status: impl Fn() -> Value, code: &str) -> Value {
+pub fn expect_problem(status: impl Fn() -> Value, code: &str) -> Value {
     wait_for(code, || {
         let status = status();
         let lists = [&status["problems"], &status["peers"][0]["problems"]];
@@ -17,7 +17,7 @@ fn expect_problem(status: impl Fn() -> Value, code: &str) -> Value {
     })
 }
 
-fn server_status(site: &Site) -> Value {
+pub fn server_status(site: &Site) -> Value {
     let program = site.path("bin/wg-daemon");
     let command = format!("{} status --json {}", program.display(), site.server.name);
     site.server

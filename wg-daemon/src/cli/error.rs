@@ -1,12 +1,20 @@
 //! Why a command failed: the error of whichever part it called, and the exit status for it.
 
 use std::io;
+use std::net::IpAddr;
 use std::process::ExitCode;
 
 use crate::{config, daemon, manager, platform, uapi};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(
+        "cannot probe {0}: its daemon or link is in another network namespace, or the daemon is \
+         of an earlier release"
+    )]
+    ProbeElsewhere(String),
+    #[error("cannot probe {0}: no peer has it in its AllowedIPs")]
+    ProbeAddress(IpAddr),
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]

@@ -78,6 +78,9 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Ping through the tunnel to find the path's MTU: each peer, or only this address
+        #[arg(long, value_name = "ADDRESS", require_equals = true)]
+        probe: Option<Option<IpAddr>>,
     },
 }
 
@@ -168,7 +171,11 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         Command::Down(file) => Ok(manager::down(&file.conf)?),
         Command::Reload { file, dry_run } => print(manager::reload(&file.conf, dry_run)?),
         Command::Check(file) => print(manager::check(&file.conf)?),
-        Command::Status { interface, json } => status::run(interface.as_deref(), json),
+        Command::Status {
+            interface,
+            json,
+            probe,
+        } => status::run(interface.as_deref(), json, probe.map(Into::into)),
     }
 }
 

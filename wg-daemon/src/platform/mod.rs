@@ -18,6 +18,7 @@ pub mod lock;
 pub mod log;
 pub mod namespace;
 pub mod netlink;
+pub mod ping;
 pub mod poll;
 pub mod process;
 pub mod programs;

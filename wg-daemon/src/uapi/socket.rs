@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::error::Error;
-use crate::platform::process::with_umask;
+use crate::platform::{self, process::with_umask};
 
 pub const DIRECTORY: &str = "/var/run/wireguard";
 /// How long a daemon whose link was just deleted may take to go.
@@ -29,6 +29,20 @@ pub struct ControlSocket {
 
 pub fn socket_path(interface: &str) -> PathBuf {
     Path::new(DIRECTORY).join(format!("{interface}.sock"))
+}
+
+/// The names that have a socket file, in order. A file may be stale.
+pub fn interfaces() -> Result<Vec<String>, Error> {
+    let entries = match fs::read_dir(DIRECTORY) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(platform::Error::doing(format!("list {DIRECTORY}")))?,
+    };
+    let files = entries.flatten().map(|entry| entry.file_name());
+    let mut names: Vec<String> = files
+        .filter_map(|file| Some(file.to_str()?.strip_suffix(".sock")?.into()))
+        .collect();
+    names.sort();
+    Ok(names)
 }
 
 /// Whether a daemon serves this name, in whatever network namespace.

@@ -1,5 +1,6 @@
 //! What each problem means, and its likely cure.
 
+use std::fmt::Display;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -31,6 +32,10 @@ pub struct Advice {
     source: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     interface: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    destination: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<usize>,
 }
 
 pub fn of_changed_file(path: &str) -> Advice {
@@ -56,6 +61,81 @@ pub fn of_left_over(LeftOver { interface, remains }: &LeftOver) -> Advice {
         interface: Some(interface.clone()),
         ..Advice::default()
     }
+}
+
+/// `tunnels` are the others that a datagram for `endpoint` passes before it is back.
+pub fn of_loop(endpoint: IpAddr, tunnels: &[String]) -> Advice {
+    let message = match printable(&tunnels.join(" and ")) {
+        none if none.is_empty() => explain_loop(endpoint),
+        others => format!(
+            "Datagrams for {endpoint} are routed into {others}, and from there back into this \
+             tunnel. Give the tunnels one shared FwMark, and all but one of them a Table of its own."
+        ),
+    };
+    Advice {
+        code: Problem::RoutingLoop.name().into(),
+        message,
+        ..Advice::default()
+    }
+}
+
+fn explain_loop(endpoint: impl Display) -> String {
+    format!(
+        "Datagrams for {endpoint} are routed back into this tunnel. Take that address out of \
+         AllowedIPs, route it outside the tunnel, or write a full tunnel as 0.0.0.0/0 and ::/0. If \
+         `wg syncconf` has cleared a full tunnel's mark, put FwMark in the file."
+    )
+}
+
+pub fn of_forwarding(link: &str, destination: IpAddr, age: Duration) -> Advice {
+    let setting = match destination {
+        IpAddr::V4(_) => "net.ipv4.ip_forward",
+        IpAddr::V6(_) => "net.ipv6.conf.all.forwarding",
+    };
+    Advice {
+        code: "forwarding-off".into(),
+        message: format!(
+            "This peer sends to {destination}, which is not this host, but forwarding from {} is \
+             off. If the peer may go there, run `sysctl -w {setting}=1`.",
+            printable(link)
+        ),
+        seconds_ago: age.as_secs(),
+        destination: Some(destination),
+        ..Advice::default()
+    }
+}
+
+pub fn of_mtu(mtu: usize, link_mtu: usize) -> Advice {
+    const IPV6_MINIMUM: usize = 1280;
+    let mut message = format!(
+        "Packets of {mtu} bytes pass, but larger ones are lost, and the MTU is {link_mtu}. Set \
+         MTU = {mtu} on both ends."
+    );
+    if mtu < IPV6_MINIMUM {
+        message += " That is too small for IPv6 inside the tunnel.";
+    }
+    Advice {
+        code: "mtu-too-large".into(),
+        message,
+        mtu: Some(mtu),
+        ..Advice::default()
+    }
+}
+
+/// The latest first.
+pub fn of_unroutable(report: &Report) -> impl Iterator<Item = Advice> {
+    let seen = report.unroutable.iter();
+    let current = seen.filter(|(_, age)| age.as_secs() < STALE_SECONDS);
+    current.map(|&(destination, age)| Advice {
+        code: "no-route".into(),
+        message: format!(
+            "Packets for {destination} enter the tunnel, but no peer has that address. Add it to \
+             a peer's AllowedIPs, or route it elsewhere."
+        ),
+        seconds_ago: age.as_secs(),
+        destination: Some(destination),
+        ..Advice::default()
+    })
 }
 
 /// The latest first.
@@ -116,11 +196,23 @@ pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Advice> {
         Problem::SourceNotAllowed(source) => {
             age.as_secs() < STALE_SECONDS && !peer.allowed_ips.contains(&source.into())
         }
+        // The two devices spoil each other's handshakes.
+        Problem::WrongPresharedKey | Problem::StaleTimestamp => !peer
+            .problems
+            .iter()
+            .any(|it| matches!(it.0, Problem::KeyInUseTwice(_))),
         _ => true,
     };
     let current = peer.problems.iter().filter(is_current);
     let advice = current.map(|&(problem, age)| Advice {
-        code: problem.name().into(),
+        code: match problem {
+            Problem::Unanswered(to) => Problem::NoReturnTraffic(to).name().into(),
+            _ => problem.name().into(),
+        },
+        destination: match problem {
+            Problem::Unanswered(to) | Problem::NoReturnTraffic(to) => Some(to),
+            _ => None,
+        },
         message: explain(problem, peer),
         seconds_ago: age.as_secs(),
         source: match problem {
@@ -136,9 +228,14 @@ fn explain(problem: Problem, peer: &PeerReport) -> String {
     let endpoint = peer.endpoint.map(|endpoint| endpoint.to_string());
     let endpoint = endpoint.unwrap_or_default();
     match problem {
+        Problem::NoEndpoint if peer.keepalive_seconds != 0 => {
+            "This peer has a PersistentKeepalive, but no address to send it to. Give it an \
+             Endpoint, or move the PersistentKeepalive to its side."
+                .into()
+        }
         Problem::NoEndpoint => {
-            "There is traffic for this peer, but no address to send it to. Give it \
-                          an Endpoint, or have it connect first."
+            "There is traffic for this peer, but no address to send it to. Give it an \
+             Endpoint, or have it connect first."
                 .into()
         }
         Problem::NoResponse => format!(
@@ -170,6 +267,20 @@ fn explain(problem: Problem, peer: &PeerReport) -> String {
             let error = io::Error::from_raw_os_error(errno);
             format!("Sending to {endpoint} fails: {error}. {cure}.")
         }
+        Problem::RoutingLoop => explain_loop(endpoint),
+        Problem::NoReturnTraffic(to) => format!(
+            "This peer is alive, but requests through it to {to} get no answer. Probably it does \
+             not forward or lacks NAT, or that host is down; look at the status there."
+        ),
+        Problem::Unanswered(to) => format!(
+            "This peer's requests to {to} get no answer. Probably NAT is missing here: masquerade \
+             the tunnel's addresses, or give that network a route back to them. A firewall, or a \
+             host that is down, looks the same."
+        ),
+        Problem::KeyInUseTwice(other) => format!(
+            "Two devices use this key, at {endpoint} and {other}, and take the tunnel from each \
+             other. Give each a key, an Address and a [Peer] of its own."
+        ),
         _ => "See the manual for this code.".into(),
     }
 }

@@ -62,6 +62,11 @@ fn write_peer(out: &mut dyn Write, peer: &PeerStatus, now: u64) -> io::Result<()
     writeln!(out, "  traffic: {received} received, {sent} sent")?;
     let keepalive = peer.persistent_keepalive.map(|s| format!("every {s}s"));
     field(out, "keepalive", keepalive)?;
+    let probe = peer.probe.map(|probe| match probe.mtu.zip(probe.address) {
+        Some((mtu, address)) => format!("{mtu} bytes reach {address} and come back"),
+        None => "no ping was answered; name an address with --probe=ADDRESS".into(),
+    });
+    field(out, "probe", probe)?;
     write_problems(out, &peer.problems)
 }
 

@@ -1,0 +1,151 @@
+//! Checks a daemon's report against the host's routes and settings, which the daemon
+//! cannot see from its sandbox. This only asks the kernel, and sends no packet.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use wg_engine::Problem;
+
+use super::advice::{self, Advice};
+use crate::platform::netlink::Connection;
+use crate::platform::socket::link_index;
+use crate::platform::{namespace, sysctl};
+use crate::uapi::{self, Client, PeerReport, Report};
+
+const LOOPBACK: u32 = 1;
+/// Each costs a question to the kernel, and a hub may have a million peers.
+const MAX_ENDPOINTS: usize = 1024;
+const MAX_NESTED_TUNNELS: usize = 8;
+
+pub struct Host {
+    netlink: Connection,
+    pub name: String,
+    index: u32,
+    pub mtu: usize,
+    pub addresses: Vec<IpNet>,
+    mark: u32,
+    /// Whether and how the datagrams for an address come back, for those asked about so far.
+    loops: HashMap<IpAddr, Option<Vec<String>>>,
+    /// Our other tunnels on this host, by their links. They are read when first needed.
+    tunnels: Option<HashMap<u32, (String, Report)>>,
+}
+
+impl Host {
+    /// `None` unless the daemon, its link and this process share a network namespace.
+    pub async fn of(name: &str, report: &Report) -> Option<Self> {
+        report
+            .namespace
+            .filter(|it| Some(*it) == namespace::own())?;
+        let netlink = Connection::open().ok()?;
+        let link = netlink.link_named(name).await.ok()??;
+        Some(Self {
+            name: name.into(),
+            index: link.index,
+            mtu: link.mtu as usize,
+            addresses: netlink.addresses(link.index).await.ok()?,
+            mark: report.fwmark,
+            loops: HashMap::new(),
+            tunnels: None,
+            netlink,
+        })
+    }
+
+    /// The engine cannot tell a network's broadcast address from a host's.
+    pub fn is_broadcast(&self, address: IpAddr) -> bool {
+        let mut networks = self.addresses.iter().filter(|net| net.prefix_len() < 31);
+        address.is_ipv4() && networks.any(|net| net.broadcast() == address)
+    }
+
+    /// Takes those problems out of `peer` whose true cause is the host, and returns the causes.
+    pub async fn explain(&mut self, peer: &mut PeerReport) -> Vec<Advice> {
+        let mut causes = Vec::from_iter(self.explain_by_loop(peer).await);
+        let mut kept = Vec::new();
+        for (problem, age) in std::mem::take(&mut peer.problems) {
+            match problem {
+                // Whether this host answers is up to its firewall.
+                Problem::Unanswered(to) if self.is_local(to).await => {}
+                Problem::Unanswered(to) if !sysctl::may_forward(&self.name, to.is_ipv6()) => {
+                    causes.push(advice::of_forwarding(&self.name, to, age));
+                }
+                _ => kept.push((problem, age)),
+            }
+        }
+        peer.problems = kept;
+        causes
+    }
+
+    async fn is_local(&self, address: IpAddr) -> bool {
+        let next_hop = self.netlink.route_to(address, None, 0).await;
+        self.is_broadcast(address) || next_hop.is_some_and(|hop| hop.link == LOOPBACK)
+    }
+
+    async fn explain_by_loop(&mut self, peer: &mut PeerReport) -> Option<Advice> {
+        use Problem::{NoResponse, RoutingLoop, WrongPresharedKey};
+        let is_symptom = |(problem, _): &(Problem, Duration)| {
+            matches!(problem, NoResponse | RoutingLoop | WrongPresharedKey)
+        };
+        // A firewall can steer datagrams in ways that the routes do not show, so a peer
+        // that has worked and has no symptom is believed.
+        if peer.last_handshake.is_some() && !peer.problems.iter().any(is_symptom) {
+            return None;
+        }
+        let endpoint = peer.endpoint?.ip();
+        if !self.loops.contains_key(&endpoint) && self.loops.len() < MAX_ENDPOINTS {
+            let found = self.find_loop(endpoint).await;
+            self.loops.insert(endpoint, found);
+        }
+        let tunnels = self.loops.get(&endpoint)?.as_ref()?;
+        peer.problems.retain(|problem| !is_symptom(problem));
+        Some(advice::of_loop(endpoint, tunnels))
+    }
+
+    /// Follows a datagram from tunnel to tunnel. If it comes back to this one, returns the
+    /// names of the others that it has passed.
+    async fn find_loop(&mut self, endpoint: IpAddr) -> Option<Vec<String>> {
+        let (mut to, mut mark, mut passed) = (endpoint, self.mark, Vec::new());
+        while passed.len() <= MAX_NESTED_TUNNELS {
+            let link = self.netlink.route_to(to, None, mark).await?.link;
+            if link == self.index {
+                return Some(passed);
+            }
+            let (name, tunnel) = self.other_tunnels().await.get(&link)?;
+            (to, mark) = (owner(tunnel, to)?.endpoint?.ip(), tunnel.fwmark);
+            passed.push(name.clone());
+        }
+        None
+    }
+
+    async fn other_tunnels(&mut self) -> &HashMap<u32, (String, Report)> {
+        let read = async |name: &str| {
+            let index = link_index(name).filter(|index| *index != self.index)?;
+            let report = Client::connect(name).await.ok()?.statistics().await.ok()?;
+            let is_here = report
+                .namespace
+                .is_none_or(|it| Some(it) == namespace::own());
+            is_here.then(|| (index, (name.to_owned(), report)))
+        };
+        if self.tunnels.is_none() {
+            let mut tunnels = HashMap::new();
+            for name in uapi::interfaces().unwrap_or_default() {
+                tunnels.extend(read(&name).await);
+            }
+            self.tunnels = Some(tunnels);
+        }
+        self.tunnels.get_or_insert_default()
+    }
+}
+
+/// The peer that a packet for `address` goes to.
+pub fn owner(report: &Report, address: IpAddr) -> Option<&PeerReport> {
+    let longest = |peer: &PeerReport| {
+        let nets = peer.allowed_ips.iter().filter(|net| net.contains(&address));
+        nets.map(IpNet::prefix_len).max()
+    };
+    let matches = report
+        .peers
+        .iter()
+        .filter_map(|it| Some((longest(it)?, it)));
+    matches.max_by_key(|(len, _)| *len).map(|(_, peer)| peer)
+}
