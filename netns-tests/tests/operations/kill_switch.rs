@@ -152,6 +152,20 @@ fn it_survives_a_flush_and_lets_the_endpoint_resolve_after_a_crash() {
 }
 
 #[test]
+fn down_removes_one_whose_record_was_lost() {
+    let site = Site::new();
+    site.configure("", FULL_TUNNEL);
+    for before_down in ["", "wg-daemon up wg0"] {
+        site.run("wg-daemon up wg0 --kill-switch");
+        site.crash();
+        site.run(&format!(
+            "rm -r run/wireguard\n{before_down}\nwg-daemon down wg0"
+        ));
+        assert!(!site.run("nft list tables").contains("kill-switch"));
+    }
+}
+
+#[test]
 fn a_wrong_prefix_is_named() {
     let site = Site::new();
     let said = site.run("wg-daemon up wg0 --exclude 10.0.0.0/8,lan 2>&1 && exit 1; test $? = 2");

@@ -141,6 +141,12 @@ impl Record {
         self.steps.iter().filter(move |s| !displaced.contains(s))
     }
 
+    /// Whether this up hook has run, and what it did to the daemon is known.
+    pub(super) fn has_seen(&self, hook: &str) -> bool {
+        let of_daemon = self.hook_changes.iter().map(|changes| &changes.hook);
+        of_daemon.chain(&self.host_hooks).any(|seen| seen == hook)
+    }
+
     pub(super) fn has_down_hooks(&self) -> bool {
         !(self.pre_down.is_empty() && self.post_down.is_empty())
     }

@@ -84,11 +84,8 @@ fn summarise_hooks(summary: &mut Summary, file: &Config, record: &Record) {
     if record.baseline.is_none() {
         return;
     }
-    let has_run = |hook: &String| {
-        record.host_hooks.contains(hook) || record.hook_changes.iter().any(|c| c.hook == *hook)
-    };
     for (key, hooks) in [("PreUp", &hooks.pre_up), ("PostUp", &hooks.post_up)] {
-        for (number, _) in (1..).zip(hooks).filter(|(_, hook)| !has_run(hook)) {
+        for (number, _) in (1..).zip(hooks).filter(|(_, hook)| !record.has_seen(hook)) {
             let reason = "it is new, and did not run: up hooks run only at a start";
             summary.skip(format_args!("{key} command {number}; {reason}"));
         }

@@ -71,9 +71,10 @@ async fn read_running(
     for changes in record.hook_changes.iter().rev() {
         changes.undo(&mut running, file);
     }
-    // Without a baseline nothing says what the hooks did, so their text has to.
-    let hooks = || file.hooks.pre_up.iter().chain(&file.hooks.post_up);
-    let may_have_set = |key| record.baseline.is_none() && hooks().any(|hook| hook.contains(key));
+    // If wg-quick or an earlier release ran a hook, only its text says what it did.
+    let hooks = file.hooks.pre_up.iter().chain(&file.hooks.post_up);
+    let unseen: Vec<_> = hooks.filter(|hook| !record.has_seen(hook)).collect();
+    let may_have_set = |key| unseen.iter().any(|hook| hook.contains(key));
     if may_have_set("private-key") {
         running.private_key.clone_from(&file.private_key);
     }

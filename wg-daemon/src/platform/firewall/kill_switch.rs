@@ -15,7 +15,7 @@ const DISCOVERY: [u8; 3] = [133, 135, 136];
 const LISTENER_REPORTS: [u8; 2] = [131, 143];
 const LINK_MULTICAST: &str = "ff02::/16";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KillSwitch {
     pub mark: u32,
     pub excluded: Vec<IpNet>,
