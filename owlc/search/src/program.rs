@@ -65,6 +65,7 @@ impl<'a> Program<'a> {
     pub fn bare(self, ty: &'a Node) -> &'a Node {
         match ty.form {
             Form::Refined => self.bare(&ty[1]),
+            Form::WithNonce => self.bare(&ty[0]),
             Form::Declared => self
                 .find(Form::Alias, ty)
                 .map_or(ty, |alias| self.bare(&alias[1])),
@@ -187,7 +188,8 @@ pub fn kind_of(name_type: &Node) -> Form {
     }
 }
 
-/// The type of the plaintexts that fall with a key of this name type.
+/// The type of the messages that fall with a key of this name type.
 pub fn protected(name_type: &Node) -> Option<&Node> {
-    matches!(name_type.form, Form::EncKey | Form::AeadKey | Form::PkeKey).then(|| &name_type[0])
+    use Form::*;
+    matches!(name_type.form, EncKey | AeadKey | PkeKey | MacKey | SigKey).then(|| &name_type[0])
 }

@@ -90,7 +90,13 @@ impl Search {
     }
 
     pub fn explore(&mut self, seed: u64) -> io::Result<()> {
-        let (program, mut rng) = (generate(seed), Rng::with_seed(!seed));
+        let (mut program, mut rng) = (generate(seed), Rng::with_seed(!seed));
+        // Mutants that still behave are programs that the generator would never write.
+        for _ in 0..rng.usize(..2) * 6 {
+            let changed =
+                mutant(&program, &mut rng).filter(|changed| judge(changed, 2) == Verdict::Behaves);
+            program = changed.unwrap_or(program);
+        }
         let verdict = self.judge(&program);
         // Most programs that misbehave by chance are far from well typed.
         let is_worth_checking = verdict == Verdict::Behaves || rng.u8(..8) == 0;

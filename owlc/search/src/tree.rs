@@ -31,7 +31,7 @@ forms! {
         CorrEach "corr<i> $L ==> $L"
         Counter "counter $N @ a"
         Struct "struct $N { $*F }"
-        Enum "enum $w { $*V }"
+        Enum "enum $N { $*V }"
         Alias "type $w = $T"
         Predicate "predicate $w($w) = $P"
         Func "func $w($w) = $A"
@@ -40,8 +40,8 @@ forms! {
     }
     'F' { Field "$w : $T" }
     'V' { Bare "| $w" Carrying "| $w ($T)" }
-    'N' { Plain "$w" At "$w<$w>" Derived "KDF<$*G;$n;($K)>($A, $A, $A)" }
-    'I' { Item "$w" ItemAt "$w<session $w>" }
+    'N' { Plain "$w" At "$w<$w>" Over "$w[z]" Derived "KDF<$*G;$n;($K)>($A, $A, $A)" }
+    'I' { Item "$w" ItemAt "$w<session $w>" ItemOver "$w[$A]" }
     'K' {
         Nonce "nonce"
         ShortNonce "nonce |tag|"
@@ -76,6 +76,7 @@ forms! {
         Refined "($w : $T {$P})"
         Either "(if $P then $T else $T)"
         Exists "(exists $w. $T)"
+        WithNonce "[count] $T"
         Declared "$I"
     }
     'P' {
@@ -136,7 +137,7 @@ forms! {
         Parse "parse $A as $I($*w) in {\n$E\n} otherwise {\n$E\n}"
         Open "parse $A as $I($*w) in {\n$E\n}"
         Case "case $A {\n$*M\n}"
-        CaseAs "case $A as $w {\n$*M\notherwise => {\n$E\n}\n}"
+        CaseAs "case $A as $I {\n$*M\notherwise => {\n$E\n}\n}"
         Call "call $N($*A)"
         Assert "assert ($P)"
         Proof "proof {\n$E\n}"

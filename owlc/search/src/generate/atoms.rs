@@ -1,6 +1,6 @@
 //! Generates pure expressions.
 
-use super::{Generator, Variable, public, reindexed, sized};
+use super::{Generator, Variable, item_of, public, reindexed, sized};
 use crate::program::{KEY_LENGTH, LITERALS};
 use crate::tree::Form::{self, *};
 use crate::tree::{Node, node};
@@ -108,8 +108,8 @@ impl Generator {
                         )
                     }
                     Struct => {
-                        let ty =
-                            node!(Declared, super::item_of(&this.pick(this.usable(Struct))?.0));
+                        let item = this.pick(this.usable(Struct))?.1;
+                        let ty = this.declared(&item);
                         this.is_bytes(&ty).then(|| (this.atom(&ty), ty.clone()))?
                     }
                     _ => return None,
@@ -191,14 +191,14 @@ impl Generator {
         (atoms, rest[1].clone())
     }
 
-    /// The declaration behind a declared type, at the type's index.
+    /// The declaration behind a declared type, at the type's index or ghost argument.
     pub(super) fn declaration_of(&self, ty: &Node) -> Option<Node> {
         let item = self.program().item(ty)?;
-        Some(reindexed(
-            item,
-            "i",
-            ty[0].parts.get(1).map_or("i", Node::word),
-        ))
+        Some(match ty[0].form {
+            ItemAt => reindexed(item, "i", ty[0][1].word()),
+            ItemOver => item.substituted("z", &ty[0][1]),
+            _ => item.clone(),
+        })
     }
 
     /// A value that is likely to have the type `ty`. What it needs first goes to the prelude.
@@ -214,7 +214,9 @@ impl Generator {
         }
         match ty.form {
             UnitType => node!(Unit),
+            Ghost if self.chance(15) => node!(Unit),
             Ghost => self.term(),
+            WithNonce => self.atom(&ty[0]),
             Const => node!(Hex, &ty[0]),
             NameOf | SecName | PubName if ty[0].form != Derived => node!(Get, &ty[0]),
             PointOf => node!(Point, node!(Get, &ty[0])),
@@ -243,7 +245,7 @@ impl Generator {
                 self.program().find(Alias, ty).cloned(),
             ) {
                 (Some(item), _) if item.form == Struct => {
-                    node!(Apply, &ty[0], self.arguments(&item[1], ty).0)
+                    node!(Apply, item_of(&item[0]), self.arguments(&item[1], ty).0)
                 }
                 (Some(item), _) => {
                     let variant = &item[1][self.rng.usize(..item[1].parts.len())];

@@ -194,40 +194,35 @@ impl Generator {
         self.mixture(&[source], self.program().fixed_length(declared))
     }
 
-    /// A struct or enum, and a value to take apart as one, with its type.
-    fn subject(&mut self, form: Form, is_typed: bool) -> Option<(Node, Node, Node)> {
-        let (head, item) = self.pick(self.usable(form))?;
-        let ty = node!(Declared, item_of(&head));
-        if is_typed {
-            return Some((item, self.atom(&ty), ty));
-        }
-        if !self.is_bytes(&ty) {
-            return None;
-        }
-        let related = self.variable(|_, have| have.mentions(head.word()));
-        let (atom, ty) = match (self.rng.u8(..4), related) {
-            (0 | 1, Some(variable)) => (variable.atom(), variable.ty),
-            (0, _) => (self.input(), public()),
-            (1, _) => {
-                // Built here, from anything of the right lengths.
-                let loose = |ty| node!(Field, "_", self.part_type(ty, &public(), false));
-                let fields = Vec::from_iter(
-                    item[1]
-                        .parts
-                        .iter()
-                        .filter(|_| form == Struct)
-                        .map(|field| loose(&field[1])),
-                );
-                (form == Struct).then(|| {
-                    (
-                        node!(Apply, &ty[0], self.arguments(&fields.into(), &ty).0),
-                        public(),
-                    )
-                })?
+    /// A declared type, its declaration, and a value to take apart as one, with that value's type.
+    fn subject(&mut self, form: Form, is_typed: bool) -> Option<[Node; 4]> {
+        let item = self.pick(self.usable(form))?.1;
+        let related = self.variable(|_, have| have.mentions(item.word()));
+        let ty = match &related {
+            Some(variable) if variable.ty.form == Declared && variable.ty.word() == item.word() => {
+                variable.ty.clone()
             }
+            _ => self.declared(&item),
+        };
+        let item = self.declaration_of(&ty)?;
+        let (atom, source) = match (self.rng.u8(..4), related) {
+            _ if is_typed => (self.atom(&ty), ty.clone()),
+            _ if !self.is_bytes(&ty) => return None,
+            (0 | 1, Some(variable)) => (variable.atom(), variable.ty),
+            (1, _) if form == Struct => {
+                // Built here, from anything of the right lengths.
+                let loose =
+                    |field: &Node| node!(Field, "_", self.part_type(&field[1], &public(), false));
+                let fields = Node::from(Vec::from_iter(item[1].parts.iter().map(loose)));
+                (
+                    node!(Apply, item_of(&item[0]), self.arguments(&fields, &ty).0),
+                    public(),
+                )
+            }
+            (0 | 1, _) => (self.input(), public()),
             _ => self.computation(1),
         };
-        Some((item, atom, ty))
+        Some([ty, item, atom, source])
     }
 
     fn branch(&mut self, form: Form, result: &Node, size: usize) -> Option<Node> {
@@ -247,15 +242,10 @@ impl Generator {
                 self.body(result, size)
             ),
             Parse | Open => {
-                let (item, atom, source) = self.subject(Struct, form == Open)?;
+                let [ty, item, atom, source] = self.subject(Struct, form == Open)?;
                 let mut parts = self.scoped(|this| {
                     let binders = this.bind_fields(&item[1], &source, form == Open);
-                    vec![
-                        atom,
-                        item_of(&item[0]),
-                        binders.into(),
-                        this.body(result, size),
-                    ]
+                    vec![atom, ty[0].clone(), binders.into(), this.body(result, size)]
                 });
                 parts.extend((form == Parse).then(|| self.body(result, 0)));
                 Node::new(form, parts)
@@ -279,7 +269,7 @@ impl Generator {
                 )
             }
             Case | CaseAs => {
-                let (item, atom, source) = self.subject(Enum, form == Case)?;
+                let [ty, item, atom, source] = self.subject(Enum, form == Case)?;
                 let arm = |variant: &Node| {
                     self.scoped(|this| match variant.parts.get(1) {
                         Some(ty) => {
@@ -292,7 +282,7 @@ impl Generator {
                 let arms = Vec::from_iter(item[1].parts.iter().map(arm));
                 match form {
                     Case => node!(Case, atom, arms),
-                    _ => node!(CaseAs, atom, &item[0], arms, self.body(result, 0)),
+                    _ => node!(CaseAs, atom, &ty[0], arms, self.body(result, 0)),
                 }
             }
             _ => return None,

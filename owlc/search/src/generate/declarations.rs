@@ -1,6 +1,6 @@
 //! Generates the top level of a program: names, formats and keys, and then routines.
 
-use super::{Generator, item_of, public};
+use super::{Generator, public};
 use crate::program::protected;
 use crate::tree::Form::{self, *};
 use crate::tree::{Node, node};
@@ -106,6 +106,19 @@ impl Generator {
 
     fn declare(&mut self, form: Form) -> Option<()> {
         let is_indexed = matches!(form, Nonce | Struct | Name | Odh | Corr) && self.takes_index();
+        let takes_ghost = matches!(form, Struct | Enum)
+            && !is_indexed
+            && self.choose(&[(Plain, 4), (Over, 1)]) == Over;
+        if takes_ghost {
+            self.bind(&"z".into(), node!(Ghost));
+        }
+        let head = |this: &mut Self, prefix| {
+            if takes_ghost {
+                node!(Over, this.fresh(prefix))
+            } else {
+                this.head(prefix, is_indexed)
+            }
+        };
         let declaration = match form {
             Nonce | Name => {
                 let form = if form == Nonce {
@@ -138,7 +151,7 @@ impl Generator {
                     types.sort_by_key(|ty| !is_last && this.program().fixed_length(ty).is_none());
                     types.swap_remove(0)
                 });
-                node!(Struct, self.head("r", is_indexed), fields)
+                node!(Struct, head(self, "r"), fields)
             }
             Enum => {
                 let variants = (0..self.rng.usize(1..4)).map(|_| match self.chance(60) {
@@ -146,7 +159,7 @@ impl Generator {
                     false => node!(Bare, self.fresh("V")),
                 });
                 let variants = Vec::from_iter(variants);
-                node!(Enum, self.fresh("u"), variants)
+                node!(Enum, head(self, "u"), variants)
             }
             Alias => node!(Alias, self.fresh("t"), self.ty(2)),
             Predicate => node!(
@@ -221,7 +234,23 @@ impl Generator {
                         this.property(&node!(Var, "h"))
                     }
                 });
-                vec![self.message_type(), condition, counter[0].clone()]
+                let message = match self.choose(&[(Plain, 4), (WithNonce, 1)]) {
+                    WithNonce => self.scoped(|this| {
+                        this.bind(&"count".into(), node!(Ghost));
+                        let (base, count) = (this.message_type(), node!(Var, "count"));
+                        node!(
+                            WithNonce,
+                            node!(
+                                Refined,
+                                this.bind_fresh(base.clone()),
+                                base,
+                                this.property(&count)
+                            )
+                        )
+                    }),
+                    _ => self.message_type(),
+                };
+                vec![message, condition, counter[0].clone()]
             }
             SaltKey | IkmKey => vec![self.table(depth, form == IkmKey)],
             _ => Vec::new(),
@@ -293,15 +322,15 @@ impl Generator {
             self.chance(50),
         );
         let state = state.map(|item| {
-            let (word, ty) = (self.fresh("x"), node!(Declared, item_of(&item[0])));
+            let (word, ty) = (self.fresh("x"), self.declared(&item));
             parameters.push(node!(Field, &word, &ty));
-            (word, ty, item)
+            (word, self.declaration_of(&ty).unwrap_or(item), ty)
         });
         if has_result {
             result = self.ty(2);
         }
         let body = self.block(|this| {
-            if let Some((word, ty, item)) = &state {
+            if let Some((word, item, ty)) = &state {
                 let binders = this.bind_fields(&item[1], ty, true);
                 this.prelude
                     .push(node!(Open, node!(Var, word), &ty[0], binders));

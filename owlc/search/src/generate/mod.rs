@@ -181,7 +181,7 @@ fn reindexed(node: &Node, from: &str, to: &str) -> Node {
     node.rewritten(&|part| (part.form == Form::Word && part.word() == from).then(|| to.into()))
 }
 
-/// How a type or a constructor refers to the struct or enum that is declared as `head`.
+/// How a constructor refers to the struct or enum that is declared as `head`.
 fn item_of(head: &Node) -> Node {
     Node::new(
         if head.form == Form::At {

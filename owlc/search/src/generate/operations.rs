@@ -62,7 +62,20 @@ impl Generator {
             name_type,
             ..
         } = self.key(&[EncKey, AeadKey, PkeKey, MacKey, SigKey])?;
-        let message = self.atom(&name_type[0]);
+        let mut message_type = name_type[0].clone();
+        let counters = self
+            .usable(Counter)
+            .into_iter()
+            .filter(|(used, _)| name_type.mentions(used.word()));
+        let counter = self.pick(counters.collect()).map(|(used, _)| used);
+        if message_type.form == WithNonce {
+            let count = self.let_in(node!(GetCounter, counter.clone()?), sized(8));
+            message_type = message_type[0].substituted("count", &count);
+        }
+        let message = self.atom(&message_type);
+        if self.chance(10) {
+            self.statement();
+        }
         if self.slips() {
             key = self.computation(0).0;
         }
@@ -73,18 +86,13 @@ impl Generator {
                 public(),
             ),
             AeadKey => {
-                let counters = self
-                    .usable(Counter)
-                    .into_iter()
-                    .filter(|(used, _)| used.word() == name_type[2].word());
-                let counter = self.pick(counters.collect())?.0;
                 let aad = if self.chance(70) {
                     node!(Hex, "0x")
                 } else {
                     self.atom(&public())
                 };
                 let aad = self.establish(&name_type[1], "h", aad);
-                (node!(Seal, counter, key, message, aad), public())
+                (node!(Seal, counter?, key, message, aad), public())
             }
             MacKey | SigKey => {
                 if self.suits(&name_type[0], &public()) {
@@ -117,7 +125,7 @@ impl Generator {
             name_type,
             mut is_good,
         } = self.key(&[EncKey, AeadKey, PkeKey, MacKey, SigKey])?;
-        let text = self.untrusted();
+        let (text, mut message) = (self.untrusted(), name_type[0].clone());
         let expr = match name_type.form {
             EncKey => node!(Decrypt, key, text),
             PkeKey => {
@@ -135,6 +143,9 @@ impl Generator {
                 } else {
                     self.untrusted()
                 };
+                if message.form == WithNonce {
+                    message = message[0].substituted("count", &nonce);
+                }
                 node!(Unseal, key, text, aad, nonce)
             }
             MacKey => node!(MacVerify, key, text, self.input()),
@@ -143,7 +154,7 @@ impl Generator {
         };
         self.let_in(
             expr,
-            node!(Optional, node!(Either, is_good, &name_type[0], public())),
+            node!(Optional, node!(Either, is_good, message, public())),
         );
         Some(())
     }

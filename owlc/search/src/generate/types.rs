@@ -57,7 +57,8 @@ impl Generator {
                 let items = [Struct, Enum, Alias]
                     .into_iter()
                     .flat_map(|form| self.usable(form));
-                node!(Declared, item_of(&self.pick(items.collect())?.0))
+                let item = self.pick(items.collect())?.1;
+                self.declared(&item)
             }
             Optional => node!(Optional, self.ty(depth)),
             Refined => {
@@ -82,6 +83,15 @@ impl Generator {
             Ghost | UnitType => Node::new(form, Vec::new()),
             _ => return None,
         })
+    }
+
+    /// The type that this declaration declares, with some ghost argument if it takes one.
+    pub(super) fn declared(&mut self, item: &Node) -> Node {
+        match item[0].form {
+            Over => node!(Declared, node!(ItemOver, item.word(), self.term())),
+            At => node!(Declared, item_of(&item[0])),
+            _ => node!(Declared, node!(Item, item.word())),
+        }
     }
 
     /// A type that may well share values with `ty`.

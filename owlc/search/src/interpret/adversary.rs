@@ -39,6 +39,8 @@ pub struct Step<'a> {
     pub outputs: Vec<Vec<u8>>,
     pub fault: Option<Fault>,
     pub result: Vec<(Token, Visibility)>,
+    /// Whether it runs while another call waits for an input.
+    interrupts: bool,
     /// The struct or enum in its result.
     state: Option<Value<'a>>,
 }
@@ -91,17 +93,18 @@ impl<'a> Run<'a> {
                 _ if self.is_ideal() => self.moves.usize(..3) % SESSIONS,
                 _ => self.moves.usize(..self.sessions()),
             };
-            self.take_turn(entry.def, session)?;
+            self.take_turn(entry.def, session, false)?;
         }
         Ok(())
     }
 
-    fn take_turn(&mut self, def: &'a Node, session: usize) -> Outcome<()> {
+    fn take_turn(&mut self, def: &'a Node, session: usize, interrupts: bool) -> Outcome<()> {
         let mut found = None;
         for attempt in 0..ATTEMPTS {
             self.step = Step {
                 routine: def.word(),
                 session,
+                interrupts,
                 ..Step::default()
             };
             if self.ghostly(|run| run.find_arguments(def))? == Some(true) {
@@ -170,7 +173,7 @@ impl<'a> Run<'a> {
             match step.state.as_ref()? {
                 state @ (Value::Struct(item, _) | Value::Variant(item, ..))
                     if std::ptr::eq(*item, wanted)
-                        && (ty[0].form == Form::Item || step.session == self.step.session) =>
+                        && (ty[0].form != Form::ItemAt || step.session == self.step.session) =>
                 {
                     Some((origin, state.clone()))
                 }
@@ -201,7 +204,7 @@ impl<'a> Run<'a> {
             }
             Form::Declared => {
                 let item = self.program.item(ty).ok_or(Stop::Stuck)?;
-                let mut scope = Scope::at(scope.session(&ty[0])?);
+                let mut scope = self.scope_of(&ty[0], scope)?;
                 if item.form == Form::Enum {
                     let position = self
                         .moves
@@ -250,7 +253,22 @@ impl<'a> Run<'a> {
         })
     }
 
-    pub(super) fn input(&mut self) -> Vec<u8> {
+    pub(super) fn input(&mut self) -> Outcome<Vec<u8>> {
+        // While a routine waits, another may run.
+        if self.is_ideal() && !self.step.interrupts && self.moves.u8(..6) == 0 {
+            let waiting = self.step.clone();
+            let defs = self.program.all(Form::Def).filter(|def| !is_event(def));
+            if let Some(def) = self.moves.choice(Vec::from_iter(defs)) {
+                let session = if def[0].form == Form::At {
+                    waiting.session
+                } else {
+                    0
+                };
+                self.take_turn(def, session, true)?;
+            }
+            self.step = waiting;
+        }
+
         // Often it passes on an earlier call's messages in their order.
         let position = self.step.inputs.len();
         let replay = self
@@ -263,7 +281,7 @@ impl<'a> Run<'a> {
             .filter(|_| self.moves.u8(..5) < 2)
             .unwrap_or_else(|| self.message());
         self.step.inputs.push(message.clone());
-        message
+        Ok(message)
     }
 
     fn known(&mut self) -> Vec<u8> {

@@ -56,7 +56,7 @@ impl<'a> Run<'a> {
                 self.claim(value, &expr[1], scope)?.value
             }
             Form::LetGhost => self.ghost(&expr[1], scope)?,
-            Form::Input if !self.in_proof => Value::Bytes(self.input()),
+            Form::Input if !self.in_proof => Value::Bytes(self.input()?),
             _ => return self.operation(expr, scope),
         };
         self.expr(&expr[expr.parts.len() - 1], &scope.with(expr.word(), bound))

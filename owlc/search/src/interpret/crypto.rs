@@ -4,6 +4,9 @@
 //! the same in all worlds. An operation that the key is meant for uses the stand-in, and encrypts
 //! zeros in place of the plaintext. Any other use sees the key itself, and so depends on the world.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use owl_runtime::{self as rt, Cipher, Declassify, Entropy, Fault, Secret};
 
 use super::{Instance, Outcome, Run, Scope, Stop, Value, Violation};
@@ -46,6 +49,21 @@ pub(super) fn key_array(bytes: &[u8]) -> Outcome<Secret<KEY_LENGTH>> {
 
 pub(super) fn reveal(secret: &dyn rt::Data) -> Vec<u8> {
     rt::declassify_vec(secret, Declassify)
+}
+
+/// Most runs meet the same few keys, and X25519 would take half of their time.
+fn public_half(exponent: &[u8]) -> Outcome<Vec<u8>> {
+    thread_local!(static KNOWN: RefCell<HashMap<Vec<u8>, [u8; KEY_LENGTH]>> = RefCell::default());
+    let key = key_array(exponent)?;
+    KNOWN.with_borrow_mut(|known| {
+        if known.len() == 1 << 16 {
+            known.clear();
+        }
+        Ok(known
+            .entry(exponent.to_vec())
+            .or_insert_with(|| rt::dh_public(&key))
+            .to_vec())
+    })
 }
 
 impl From<Fault> for Stop {
@@ -135,12 +153,13 @@ impl<'a> Run<'a> {
 
     /// The public half of an X25519 key.
     pub(super) fn point(&mut self, key: &[u8], form: Form) -> Outcome<Vec<u8>> {
-        let exponent = key_array(&self.stand_in(key, form))?;
-        let compute = || rt::dh_public(&exponent).to_vec();
-        Ok(match (self.key_type(key, form), self.keys.get_mut(key)) {
-            (Some(_), Some(known)) => known.point.get_or_insert_with(compute).clone(),
-            _ => compute(),
-        })
+        let point = public_half(&self.stand_in(key, form))?;
+        if self.key_type(key, form).is_some()
+            && let Some(known) = self.keys.get_mut(key)
+        {
+            known.point = Some(point.clone());
+        }
+        Ok(point)
     }
 
     /// The secret key of this form whose public half is `point`, in any encoding that the adversary tries.
@@ -185,7 +204,13 @@ impl<'a> Run<'a> {
         let (key, typed) = (self.stand_in(own, form), self.key_type(own, form));
         match (expr.form, &typed) {
             (Form::Encrypt | Form::Seal | Form::Mac | Form::Sign, Some((ty, inner))) => {
-                self.claim(message.clone(), &ty[0], inner)?;
+                let count = if form == Form::AeadKey {
+                    self.count(&expr[0], scope, 0)?
+                } else {
+                    0
+                };
+                let count = Value::Bytes(count.to_le_bytes().to_vec());
+                self.claim(message.clone(), &ty[0], &inner.with("count", count))?;
                 if form == Form::AeadKey {
                     let holds =
                         self.unfold(&ty[1], &inner.with("h", Value::Bytes(third.clone())))?;

@@ -77,6 +77,7 @@ impl<'a> Run<'a> {
         };
         let public = |token| (token, Visibility::Public);
         Ok(match (ty.form, value) {
+            (Form::WithNonce, value) => self.typed(value, &ty[0], scope)?,
             (Form::Ghost, value) => opaque(value, Some(true)),
             (Form::Refined, value) => {
                 let typed = self.typed(value, &ty[1], scope)?;
@@ -120,7 +121,7 @@ impl<'a> Run<'a> {
                     return self.typed(value, &alias[1], &Scope::default());
                 }
                 let item = self.program.item(ty).ok_or(Stop::Stuck)?;
-                let inner = Scope::at(scope.session(&ty[0])?);
+                let inner = self.scope_of(&ty[0], scope)?;
                 match value.read_as(item, self.program)? {
                     Some(Value::Struct(_, fields)) => self.typed_struct(item, fields, inner)?,
                     Some(Value::Variant(_, position, payload)) => {
@@ -150,6 +151,14 @@ impl<'a> Run<'a> {
                         .collect(),
                 }
             }
+        })
+    }
+
+    /// The scope inside a struct or an enum, whose ghost parameter is always called `z`.
+    pub(super) fn scope_of(&mut self, item: &Node, scope: &Scope<'a>) -> Outcome<Scope<'a>> {
+        Ok(match item.form {
+            Form::ItemOver => Scope::default().with("z", self.ghost(&item[1], scope)?),
+            _ => Scope::at(scope.session(item)?),
         })
     }
 
