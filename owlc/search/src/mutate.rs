@@ -43,7 +43,9 @@ pub fn mutant(program: &Node, rng: &mut Rng) -> Option<Node> {
         _ => {
             // Another form takes over the parts that suit it, and finds the rest elsewhere.
             let form = rng
-                .choice(Vec::from_iter(FORMS.iter().filter(|entry| entry.1 == sort)))?
+                .choice(Vec::from_iter(FORMS.iter().filter(|entry| {
+                    entry.1 == sort && !matches!(entry.0, Form::Over | Form::WithNonce)
+                })))?
                 .0;
             let mut spare = Vec::from_iter(
                 holes(old.form)

@@ -1,8 +1,8 @@
 //! Judges a program by running it, without asking owlc.
 
 use crate::interpret::{Corruption, Run, Seen, Setting, Stop, Violation};
-use crate::program::Program;
-use crate::tree::Node;
+use crate::program::{Program, is_event};
+use crate::tree::{Form, Node};
 
 /// The fewest pairs of runs that a verdict rests on. Each choice of corrupt names gets at least one.
 pub const TRIALS: usize = 12;
@@ -11,7 +11,8 @@ pub const TRIALS: usize = 12;
 pub enum Verdict {
     /// No run went wrong.
     Behaves,
-    /// Some run had no meaning, as when a variable is unbound, and none went wrong.
+    /// No run went wrong, but one had no meaning, as when a variable is unbound, or no arguments
+    /// were found for some routine.
     Meaningless,
     Breaks(Violation),
 }
@@ -44,6 +45,7 @@ pub fn judge(program: &Node, count: usize) -> Verdict {
         return Verdict::Meaningless;
     }
     let mut verdict = Verdict::Behaves;
+    let mut idle = Vec::from_iter(program.all(Form::Def).filter(|def| !is_event(def)));
     for (seed, corruption) in trials(program, count) {
         let mut views = Vec::new();
         for world in 0..2 {
@@ -59,6 +61,7 @@ pub fn judge(program: &Node, count: usize) -> Verdict {
                 Some(_) => verdict = Verdict::Meaningless,
                 None => {}
             }
+            idle.retain(|def| run.steps.iter().all(|step| step.routine != def.word()));
             views.push(run.view);
         }
         match views[0].iter().zip(&views[1]).find(|(a, b)| a != b) {
@@ -66,5 +69,9 @@ pub fn judge(program: &Node, count: usize) -> Verdict {
             Some(_) => return Verdict::Breaks(Violation::Leak),
         }
     }
-    verdict
+    if idle.is_empty() {
+        verdict
+    } else {
+        Verdict::Meaningless
+    }
 }

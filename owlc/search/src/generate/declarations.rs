@@ -266,7 +266,7 @@ impl Generator {
                 if !sees_salt || this.chance(30) {
                     this.bind(&"other".into(), public());
                 }
-                let condition = match this.rng.u8(..5) {
+                let condition = match this.rng.u8(..5 * count * count) {
                     0 => this.prop(1),
                     _ if count == 1 => node!(Truth),
                     _ => node!(Same, node!(Var, "info"), node!(Hex, Node::hex(&[position]))),

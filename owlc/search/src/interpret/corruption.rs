@@ -86,7 +86,7 @@ impl Corruption {
 fn instances(name: &Node, session: Option<usize>) -> Vec<(String, usize)> {
     let sessions = match (name.form, session) {
         (Form::Derived, _) => 0..0,
-        (Form::Plain, _) => 0..1,
+        (Form::Plain | Form::Over, _) => 0..1,
         (_, Some(session)) if name[1].word() == "i" => session..session + 1,
         _ => 0..SESSIONS,
     };
