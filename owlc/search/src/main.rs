@@ -24,7 +24,11 @@ use std::{env, fs};
 use clap::Parser;
 
 use compiler::Compiler;
+use finding::Kind;
 use search::{Counts, Search};
+
+/// Of each kind of finding. One fault is often found again and again, and shrinking is slow.
+const MOST_SHRUNK: usize = 3;
 
 /// Looks for insecure Owl programs that owlc accepts, and for Rust that it gets wrong.
 #[derive(Parser)]
@@ -60,8 +64,8 @@ struct Options {
     print: Option<u64>,
 }
 
-/// Shrinks, prints and saves the new findings, and gives their number.
-fn report(search: &mut Search, options: &Options) -> io::Result<usize> {
+/// Shrinks, prints and saves the new findings, and adds their kinds to `found`.
+fn report(search: &mut Search, options: &Options, found: &mut Vec<Kind>) -> io::Result<()> {
     let (findings, source) = (
         std::mem::take(&mut search.findings),
         if options.files.is_empty() {
@@ -70,9 +74,11 @@ fn report(search: &mut Search, options: &Options) -> io::Result<usize> {
             "file"
         },
     );
-    let count = findings.len();
+
     for (number, finding) in findings {
-        let finding = search.shrunk(finding, options.shrink)?;
+        let is_common = found.iter().filter(|kind| **kind == finding.kind).count() >= MOST_SHRUNK;
+        found.push(finding.kind);
+        let finding = search.shrunk(finding, if is_common { 0 } else { options.shrink })?;
         writeln!(io::stdout(), "// {source} {number}\n{finding}")?;
         if let Some(directory) = &options.out {
             let kind = format!("{:?}", finding.kind).replace(['(', ')'], "");
@@ -83,7 +89,7 @@ fn report(search: &mut Search, options: &Options) -> io::Result<usize> {
             )?;
         }
     }
-    Ok(count)
+    Ok(())
 }
 
 /// Gives the number of findings.
@@ -115,17 +121,18 @@ fn run(options: &Options) -> io::Result<usize> {
             search.examine(number, &program)?
         )?;
     }
-    let (start, mut seeds, mut found) = (Instant::now(), 0, 0);
+    let (start, mut seeds, mut found) = (Instant::now(), 0, Vec::new());
     while options.files.is_empty()
         && options.seeds != Some(seeds)
         && start.elapsed().as_secs() < options.seconds
     {
         search.explore(options.from.wrapping_add(seeds))?;
         seeds += 1;
-        found += report(&mut search, options)?;
+        report(&mut search, options, &mut found)?;
     }
     search.compile()?;
-    found += report(&mut search, options)?;
+    report(&mut search, options, &mut found)?;
+    let found = found.len();
     let Counts {
         interpreted,
         behaving,

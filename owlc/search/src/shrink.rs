@@ -33,7 +33,9 @@ fn nearest(node: &Node, sort: char) -> Vec<&Node> {
 
 /// Smaller nodes that could stand in the place of `node`.
 fn replacements(node: &Node) -> Vec<Node> {
-    if node.form == Form::List {
+    // A name needs a locality.
+    let is_one_word = matches!(&node.parts[..], [only] if only.form == Form::Word);
+    if node.form == Form::List && !is_one_word {
         let without = |at| [&node.parts[..at], &node.parts[at + 1..]].concat().into();
         return (0..node.parts.len()).rev().map(without).collect();
     }
