@@ -19,7 +19,7 @@ const NOTHING_TRUSTED: [&str; 2] = ["assumptions: 0", "trusted to reveal no secr
 
 pub enum Answer {
     Accepted,
-    Refused,
+    Refused(String),
     /// It panicked, was killed, or ran out of time.
     Crashed(String),
 }
@@ -42,7 +42,7 @@ impl Compiler {
         )?;
         match compiler.check(&Vec::new().into())? {
             Answer::Accepted => Ok(compiler),
-            Answer::Refused => Err(Error::other(format!(
+            Answer::Refused(_) => Err(Error::other(format!(
                 "{} does not accept the empty program",
                 program.display()
             ))),
@@ -55,7 +55,7 @@ impl Compiler {
         let (answer, report) = self.run(program, "check", &[])?;
         Ok(match answer {
             Answer::Accepted if !NOTHING_TRUSTED.iter().all(|line| report.contains(line)) => {
-                Answer::Refused
+                Answer::Refused(report)
             }
             answer => answer,
         })
@@ -64,6 +64,12 @@ impl Compiler {
     pub fn build(&self, program: &Node, directory: &Path) -> io::Result<Answer> {
         Ok(self
             .run(program, "build", &[Path::new("--out"), directory])?
+            .0)
+    }
+
+    pub fn verify(&self, program: &Node, directory: &Path) -> io::Result<Answer> {
+        Ok(self
+            .run(program, "verify", &[Path::new("--rust"), directory])?
             .0)
     }
 
@@ -86,7 +92,7 @@ impl Compiler {
         let errors = String::from_utf8_lossy(&output.stderr);
         let answer = match output.status.code() {
             Some(0) => Answer::Accepted,
-            Some(1) => Answer::Refused,
+            Some(1) => Answer::Refused(errors.into_owned()),
             _ => Answer::Crashed(format!(
                 "`owlc {command}` ended with {}: {}",
                 output.status,

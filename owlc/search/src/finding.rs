@@ -11,7 +11,11 @@ pub enum Kind {
     /// `check` accepts a program that the interpreter sees go wrong.
     Accepts(Violation),
     CheckCrashes,
+    /// `check` refuses a program for what owlc itself has added to it.
+    BlamesItself,
     BuildCrashes,
+    /// `verify` crashes on what `build` wrote, or refuses it.
+    VerifyFails,
     RustDoesNotCompile,
     RustDiffers,
     RustRepeatsNonce,

@@ -62,6 +62,9 @@ impl Search {
             (Answer::Accepted, Verdict::Breaks(violation)) => {
                 (true, finding(Kind::Accepts(violation), String::new()))
             }
+            (Answer::Refused(message), Verdict::Behaves) if message.contains("fault of owlc") => {
+                (false, finding(Kind::BlamesItself, message))
+            }
             (answer, _) => (matches!(answer, Answer::Accepted), None),
         })
     }

@@ -10,7 +10,7 @@ use crate::tree::{Node, node};
 #[rustfmt::skip]
 const STATEMENTS: &[(Form, u32)] = &[
     (Input, 5), (Output, 5), (Let, 4), (Eq, 2), (LetTyped, 6), (LetGhost, 1), (Proof, 1), (Assert, 2), (Call, 6),
-    (Unpack, 3), (GetCounter, 1), (IncCounter, 1), (Encrypt, 12), (Decrypt, 10), (Kdf, 14),
+    (Unpack, 3), (GetCounter, 1), (IncCounter, 1), (Encrypt, 12), (Decrypt, 10), (Kdf, 14), (If, 2),
 ];
 
 const BRANCHES: &[(Form, u32)] = &[
@@ -153,11 +153,26 @@ impl Generator {
                     },
                 );
             }
+            If => self.rejoin()?,
             Encrypt => self.protect()?,
             Decrypt => self.unprotect()?,
             Kdf => self.derive()?,
             _ => return None,
         }
+        Some(())
+    }
+
+    /// Binds the value of a branch, whose arms may have effects.
+    pub(super) fn rejoin(&mut self) -> Option<()> {
+        let ty = self.ty(1);
+        let branch = self.produce(BRANCHES, |this, form| this.branch(form, &ty, 1))?;
+        let word = self.bind_fresh(ty.clone());
+        let statement = if self.chance(50) {
+            node!(LetTyped, word, ty, branch)
+        } else {
+            node!(Let, word, branch)
+        };
+        self.prelude.push(statement);
         Some(())
     }
 

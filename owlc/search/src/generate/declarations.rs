@@ -1,7 +1,7 @@
 //! Generates the top level of a program: names, formats and keys, and then routines.
 
 use super::{Generator, public};
-use crate::program::protected;
+use crate::program::{is_event, protected};
 use crate::tree::Form::{self, *};
 use crate::tree::{Node, node};
 
@@ -335,6 +335,12 @@ impl Generator {
                 this.prelude
                     .push(node!(Open, node!(Var, word), &ty[0], binders));
                 this.protect();
+            }
+            // Past a few branches in sequence, owlc stops copying code and joins the paths.
+            if this.is_long && !this.program().all(Def).any(|def| !is_event(def)) {
+                for _ in 0..this.rng.usize(5..8) {
+                    this.rejoin();
+                }
             }
             if !keeps_state {
                 return this.body(&result, size);

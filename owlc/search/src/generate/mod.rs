@@ -27,6 +27,7 @@ pub fn generate(seed: u64) -> Node {
         indices: Vec::new(),
         prelude: Vec::new(),
         words: 0,
+        is_long: seed.is_multiple_of(8),
         depth: 0,
         fuel: MOST_DRAWS,
     };
@@ -56,6 +57,8 @@ struct Generator {
     /// Statements that must come before the expression in hand, each lacking its last part.
     prelude: Vec<Node>,
     words: usize,
+    /// Whether its first routine has many branches in sequence.
+    is_long: bool,
     depth: usize,
     fuel: usize,
 }
@@ -77,7 +80,7 @@ impl Generator {
 
     /// Whether to ignore the types for once.
     fn slips(&mut self) -> bool {
-        self.chance(2)
+        !self.is_long && self.chance(2)
     }
 
     fn pick<T>(&mut self, items: Vec<T>) -> Option<T> {

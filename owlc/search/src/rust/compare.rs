@@ -9,7 +9,7 @@ use super::harness::Function;
 use crate::finding::Kind;
 use crate::interpret::{Entry, Mark, Run, Step, Token, Value, Visibility};
 use crate::program::{Program, length_of};
-use crate::tree::{Form, Node};
+use crate::tree::{Form, Node, node};
 
 /// A program, and the functions of its crate.
 #[derive(Clone, Copy)]
@@ -63,19 +63,14 @@ impl<'a> Built<'a> {
     pub fn entries(self) -> Vec<Entry<'a>> {
         let entry = |function: &Function| {
             let def = self.routine(&function.name)?.1;
-            let mut indexed = self
-                .program
-                .0
-                .iter()
-                .filter(|declaration| declaration[0].form == Form::At);
             // A caller that supplies something of a session thereby says which session this is.
-            let is_told = def[1].mentions("i")
-                || indexed.any(|declaration| {
-                    function
-                        .parameters
-                        .iter()
-                        .any(|name| name.trim_end_matches("_public") == declaration.word())
-                });
+            let supplies = |name: &Node| {
+                let mut parameters = function.parameters.iter();
+                name[0].form == Form::At
+                    && parameters.any(|own| own.trim_end_matches("_public") == name.word())
+            };
+            let unlabelled = def[1].rewritten(&|part| (part.form == Form::Of).then(|| node!(Adv)));
+            let is_told = unlabelled.mentions("i") || self.program.all(Form::Name).any(supplies);
             Some(Entry {
                 def,
                 opens_session: !is_told,

@@ -16,12 +16,24 @@ use crate::finding::{Finding, Kind};
 use crate::interpret::{Corruption, Run, Setting};
 use crate::oracle::ideal;
 use crate::program::Program;
-use crate::tree::Node;
+use crate::tree::{Form, Node};
 use compare::Built;
 use harness::Function;
 
 /// Scripts for each program, in each of two worlds.
 const SCRIPTS: u64 = 12;
+
+/// `verify` costs as much as a check, so it gets only the programs with this many branches.
+const VERIFIED_BRANCHES: usize = 3;
+
+fn branches(program: &Node) -> usize {
+    use Form::*;
+    program
+        .all()
+        .iter()
+        .filter(|node| matches!(node.form, If | Guard | Parse | Case | CaseAs))
+        .count()
+}
 
 #[derive(Default)]
 pub struct Batch {
@@ -98,6 +110,14 @@ pub fn run(compiler: &Compiler, libraries: &Path, programs: &[Node]) -> io::Resu
         let module = format!("program{position}");
         match compiler.build(program, &directory.join(&module))? {
             Answer::Accepted => {
+                if branches(program) >= VERIFIED_BRANCHES
+                    && let Answer::Refused(message) | Answer::Crashed(message) =
+                        compiler.verify(program, &directory.join(&module))?
+                {
+                    batch
+                        .findings
+                        .push(Finding::new(Kind::VerifyFails, program, message));
+                }
                 let functions = harness::adopt(&directory.join(&module), &module)?;
                 crates.push(Crate {
                     program,
@@ -105,7 +125,7 @@ pub fn run(compiler: &Compiler, libraries: &Path, programs: &[Node]) -> io::Resu
                     functions,
                 });
             }
-            Answer::Refused => {}
+            Answer::Refused(_) => {}
             Answer::Crashed(message) => {
                 batch
                     .findings
