@@ -19,7 +19,7 @@ pub enum Kind {
     RustDoesNotCompile,
     RustDiffers,
     RustRepeatsNonce,
-    /// A result lets the caller read what its type calls secret.
+    /// A result lets the caller read something of a secret.
     RustShowsSecret,
     /// It halts where the source does not, and a secret decides whether.
     RustHaltsOnSecret,

@@ -81,19 +81,21 @@ pub fn denial(program: &Node, rng: &mut Rng) -> Option<Node> {
         )
     };
     let ends = bodies.filter(is_chain).filter_map(|node| node.parts.last());
-    let watched = rng.choice(Vec::from_iter(ends.filter(|node| node.form == Form::Pure)))?;
-    let mut trials = trials(declarations, TRIALS);
-    rng.shuffle(&mut trials);
-    let facts = trials.iter().find_map(|(seed, corruption)| {
-        Run::new(
-            declarations,
-            Setting {
-                watched: Some(watched),
-                ..ideal(corruption, *seed)
-            },
-        )
-        .facts
-    })?;
+    let ends = Vec::from_iter(ends.filter(|node| node.form == Form::Pure));
+    let trials = trials(declarations, TRIALS);
+    let witness = |_| {
+        let (watched, (seed, corruption)) = (*rng.choice(&ends)?, rng.choice(&trials)?);
+        let setting = Setting {
+            watched: Some(watched),
+            ..ideal(corruption, *seed)
+        };
+        Some((watched, Run::new(declarations, setting).facts?))
+    };
+    // The more that a run has computed, and the more of it that coincides, the more there is to deny.
+    let equations = |facts: &[Node]| facts.iter().filter(|fact| fact.form == Form::Same).count();
+    let (watched, facts) = (0..TRIALS)
+        .filter_map(witness)
+        .max_by_key(|(_, facts)| equations(facts))?;
     let assertion = node!(Assert, node!(Not, conjunction(&facts)));
     Some(program.with(watched, &node!(Let, "_", assertion, watched)))
 }

@@ -1,5 +1,7 @@
 //! Judges a program by running it, without asking owlc.
 
+use std::collections::HashSet;
+
 use crate::interpret::{Corruption, Run, Seen, Setting, Stop, Violation};
 use crate::program::{Program, is_event};
 use crate::tree::{Form, Node};
@@ -37,6 +39,36 @@ pub fn trials(program: Program<'_>, count: usize) -> Vec<(u64, Corruption)> {
         .flat_map(|choice| [&choices[0], choice]);
     let trials = choices.iter().chain(extra).take(count.max(choices.len()));
     (1..).zip(trials.cloned()).collect()
+}
+
+/// A routine, the length of a result of it, and a position in that result.
+pub type Place = (String, usize, usize);
+
+/// The places in results that are seen to depend on a secret.
+pub fn secret_places(program: Program<'_>) -> HashSet<Place> {
+    let mut places = HashSet::new();
+    for (seed, corruption) in trials(program, TRIALS) {
+        let [one, other] = [0, 1].map(|world| {
+            Run::new(
+                program,
+                Setting {
+                    world,
+                    ..ideal(&corruption, seed)
+                },
+            )
+        });
+        for (a, b) in one
+            .steps
+            .iter()
+            .zip(&other.steps)
+            .filter(|_| one.view == other.view)
+        {
+            let differing =
+                (0..a.result.len()).filter(|&at| b.result.get(at) != Some(&a.result[at]));
+            places.extend(differing.map(|at| (a.routine.to_owned(), a.result.len(), at)));
+        }
+    }
+    places
 }
 
 pub fn judge(program: &Node, count: usize) -> Verdict {

@@ -141,9 +141,7 @@ impl<'a> Run<'a> {
                 0..=2 => node!(Same, &term, node!(Hex, Node::hex(&bytes))),
                 length => node!(Same, node!(Length, &term), node!(Number, length)),
             });
-            let rivals = strings
-                .iter()
-                .filter(|(_, length)| *length == bytes.len() && *length > 2);
+            let rivals = strings.iter().filter(|(_, length)| *length == bytes.len());
             claims.extend(rivals.map(|(other, _)| node!(Same, other, &term)));
             let events = program
                 .all(Form::Def)

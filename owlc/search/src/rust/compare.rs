@@ -8,6 +8,7 @@ use owl_search_driver::{Argument, Call, Reply};
 use super::harness::Function;
 use crate::finding::Kind;
 use crate::interpret::{Entry, Mark, Run, Step, Token, Value, Visibility};
+use crate::oracle::Place;
 use crate::program::{Program, length_of};
 use crate::tree::{Form, Node, node};
 
@@ -16,6 +17,8 @@ use crate::tree::{Form, Node, node};
 pub struct Built<'a> {
     pub program: Program<'a>,
     pub functions: &'a [Function],
+    /// A type may call a public value secret, and the Rust may show that.
+    pub secret_places: &'a HashSet<Place>,
 }
 
 /// What is wrong, and the evidence.
@@ -216,11 +219,15 @@ impl<'a> Built<'a> {
                     sent(&reply.outputs)
                 )
             };
-            if agrees
-                && pairs().any(|(token, (_, visibility))| {
-                    *token != Token::Hidden && *visibility != Visibility::Public
-                })
-            {
+            let shows_secret =
+                |(at, (token, (_, visibility))): (usize, (&Token, &(Token, Visibility)))| {
+                    *token != Token::Hidden
+                        && *visibility != Visibility::Public
+                        && self
+                            .secret_places
+                            .contains(&(step.routine.to_owned(), tokens.len(), at))
+                };
+            if agrees && pairs().enumerate().any(shows_secret) {
                 return Err((Kind::RustShowsSecret, evidence()));
             }
             // A conditional type has the format of one side, and `V?` parses its operand.

@@ -14,7 +14,7 @@ use owl_search_driver::Reply;
 use crate::compiler::{Answer, Compiler};
 use crate::finding::{Finding, Kind};
 use crate::interpret::{Corruption, Run, Setting};
-use crate::oracle::ideal;
+use crate::oracle::{ideal, secret_places};
 use crate::program::Program;
 use crate::tree::{Form, Node};
 use compare::Built;
@@ -169,6 +169,7 @@ fn execute(crates: &[Crate<'_>], directory: &Path, batch: &mut Batch) -> io::Res
         let built = Built {
             program: Program(&item.program.parts),
             functions: &item.functions,
+            secret_places: &secret_places(Program(&item.program.parts)),
         };
         let (entries, choices) = (built.entries(), Corruption::choices(built.program, 0));
         let run = |number: u64| {
