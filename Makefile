@@ -9,7 +9,7 @@ PREFIX ?= /usr/local
 LIB_BUILT = $(TARGET)/library
 
 .PHONY: lib install-lib
-.PHONY: help setup demo test lint generate bench fuzz studies deb
+.PHONY: help setup demo test lint generate bench fuzz search studies deb
 .NOTPARALLEL:
 
 help:
@@ -19,6 +19,7 @@ help:
 	@echo 'make generate  rewrite the generated crates from their Owl source, and the C headers'
 	@echo 'make bench     compare with other implementations; ARGS="--quick" is shorter'
 	@echo 'make fuzz      run each fuzz target for ten minutes; ARGS="60 frames" runs one for less'
+	@echo 'make search    look for programs that owlc gets wrong, for an hour; ARGS="--seeds 200" is shorter'
 	@echo 'make studies   check and verify every Owl model, and print sizes and times'
 	@echo 'make deb       build target/debian/wg-daemon_*.deb'
 	@echo 'make lib       build the C library; make install-lib PREFIX=/usr/local then installs it'
@@ -69,6 +70,11 @@ bench:
 
 fuzz:
 	@scripts/fuzz $(ARGS)
+
+search:
+	@scripts/setup studies
+	cargo build --locked --package owlc --package owl-search
+	'$(TARGET)/debug/owl-search' $(ARGS)
 
 studies:
 	@scripts/setup studies
