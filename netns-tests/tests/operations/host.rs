@@ -138,23 +138,27 @@ fn check_names_the_tools_that_are_missing() {
 
 #[test]
 fn a_reload_knows_its_routes_while_others_change() {
-    let nets: Vec<_> = (0..100).map(|n| format!("fd07:{n}::/32")).collect();
+    let nets: Vec<_> = (0..2000).map(|n| format!("fd07:{n}::/32")).collect();
     let site = Site::up(
         "",
         &format!("{SPLIT_TUNNEL}\nAllowedIPs = {}", nets.join(",")),
     );
     let routes = |verb| -> String {
         let line = |n| format!("route {verb} fd05:{n}::/32 dev veth0\n");
-        (0..2000).map(line).collect()
+        (0..50).map(line).collect()
     };
-    site.write("churn", routes("add") + &routes("delete"), 0o600);
+    site.write(
+        "churn",
+        (routes("add") + &routes("delete")).repeat(500),
+        0o600,
+    );
     let churn = site.path("churn");
     let churn = format!(
         "bash -c 'for _ in {{1..200}}; do ip -6 -batch {}; done'",
         churn.display()
     );
     let _churn = site.namespace.spawn(&churn);
-    site.run("for _ in {1..20}; do wg-daemon reload wg0; done");
+    site.run("for _ in {1..10}; do wg-daemon reload wg0; done");
 
     site.edit("fd07:0::/32", "fd08::/32");
     site.run("ip route add fd08::/32 dev veth0");

@@ -101,21 +101,25 @@ fn a_disk_that_fills_during_pre_down_does_not_keep_the_link() {
 
 #[test]
 fn a_reload_on_a_nearly_full_run_directory_is_all_or_nothing() {
-    let (site, [peer]) = (Site::new(), keys());
+    let site = Site::new();
     site.configure("", FULL_TUNNEL);
+    // With so many peers the new record needs more blocks than the old one.
+    let peers = keys::<60>().map(|key| format!("[Peer]\nPublicKey = {key}\n"));
+    site.write("more", peers.concat() + "AllowedIPs = 10.7.0.0/16\n", 0o600);
     let outcomes = site.run(&format!(
         "{SMALL_DISK}; shrink /run/wireguard; wg-daemon up wg0
-         printf '[Peer]\\nPublicKey = {peer}\\nAllowedIPs = 10.7.0.0/16\\n' >>{FILE}
+         cat more >>{FILE}
          fill /run/wireguard
-         for _ in 1 2 3 4; do
+         for _ in {{1..8}}; do
              wg-daemon reload wg0 &>/dev/null && status=0 || status=$?
              echo $status $(wg show wg0 peers | wc -l) $(ip route show 10.7.0.0/16 | wc -l)
+             if [ $status = 0 ]; then break; fi
              truncate -s -4096 /run/wireguard/filler
          done"
     ));
     let mut outcomes: Vec<_> = outcomes.lines().collect();
     outcomes.dedup();
-    assert_eq!(outcomes, ["1 1 0", "0 2 1"]);
+    assert_eq!(outcomes, ["1 1 0", "0 61 1"]);
 }
 
 #[test]
