@@ -116,6 +116,7 @@ fn faults_of_format() {
         "struct s { a : Bool<adv> }\ndef f() @ alice : Unit = output s(true)",
         "name n<i> : nonce @ alice\ndef f<i, j>() @ alice : Bool<adv> = eq(get(n<i>), get(n<j>))",
         "counter n @ alice\ndef f() @ alice : Data<adv> = st_aead_enc<n, pattern i. crh(i)>(0x, 0x, 0x)",
+        "struct s { n : Data<adv> |1|, b : Data<adv> |n + 1| }\ndef f() @ alice : Unit = input x in parse x as s(n, b) in () otherwise ()",
     ]);
     insta::assert_snapshot!(messages);
 }

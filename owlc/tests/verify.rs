@@ -118,14 +118,16 @@ fn another_spelling_of_the_same_meaning_verifies() {
             r#"reader.constant(b"\xca\xfe")?;"#,
             r#"if !rt::equal(b"\xca\xfe", reader.fixed::<2>()?) { return None; }"#,
         ),
-        (
-            "src/formats.rs",
-            "use owl_runtime::{",
-            "use owl_runtime::{self as rt, ",
-        ),
     ];
     let (status, text) = edited(LANGUAGE, &edits);
     assert_eq!(status, 0, "{text}");
+}
+
+#[test]
+fn a_parser_must_test_a_count() {
+    let edits = [("src/formats.rs", "reader.counted(size)?", "reader.rest()")];
+    let (status, text) = edited(LANGUAGE, &edits);
+    assert!(status == 1 && text.contains("in `content_of`"), "{text}");
 }
 
 #[test]

@@ -71,6 +71,15 @@ pub fn mac<const K: usize>(
     }
 }
 
+/// As [`mac`]. A tag tells something of its message, so this one is secret.
+pub fn secret_mac<const K: usize>(
+    algorithm: Mac,
+    key: &dyn Data,
+    message: [&dyn Data; K],
+) -> Result<Secret<16>, Fault> {
+    mac(algorithm, key, message).map(Secret)
+}
+
 /// Whether `tag` is the tag of `message`.
 pub fn mac_verify<const K: usize>(
     algorithm: Mac,

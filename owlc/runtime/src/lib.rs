@@ -26,6 +26,7 @@ pub use cipher::{Cipher, Delivered, deliver, open, open_into, open_vec, seal, se
 pub use counter::{Counted, Counter, Ticket, Tickets, be96, le64};
 pub use crypto::{
     Mac, dh_combine, dh_public, hash, hmac, is_group_element, kdf, mac, mac_verify, secret_hash,
+    secret_mac,
 };
 #[cfg(feature = "encryption")]
 pub use encryption::{decrypt, encrypt, public_decrypt, public_encrypt};

@@ -38,6 +38,12 @@ impl<'a> Reader<'a> {
         self.0
     }
 
+    /// All that is left, if `count` is its length as a big-endian number.
+    #[inline]
+    pub fn counted(self, count: &dyn Public) -> Option<&'a [u8]> {
+        is_length_of(raw(count), self.0).then_some(self.0)
+    }
+
     /// Succeeds if nothing is left.
     #[inline]
     pub fn end(self) -> Option<()> {
@@ -69,10 +75,23 @@ impl<'a> SecretReader<'a> {
         SecretSlice(self.0.rest())
     }
 
+    /// All that is left, if `count` is its length as a big-endian number.
+    pub fn counted(self, count: &dyn Data) -> Option<SecretSlice<'a>> {
+        let rest = self.0.rest();
+        is_length_of(raw(count), rest).then_some(SecretSlice(rest))
+    }
+
     /// Succeeds if nothing is left.
     pub fn end(self) -> Option<()> {
         self.0.end()
     }
+}
+
+/// Of `count`, which may be secret, this reveals only the answer. It has at most eight bytes.
+fn is_length_of(count: &[u8], bytes: &[u8]) -> bool {
+    let length = (bytes.len() as u64).to_be_bytes();
+    let (high, low) = length.split_at(length.len().saturating_sub(count.len()));
+    high.iter().all(|byte| *byte == 0) && primitives::equal(low, count)
 }
 
 /// The caller's buffer for one message.

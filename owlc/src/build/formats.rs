@@ -11,6 +11,8 @@ pub(super) enum Part {
     Fixed(usize),
     /// Only last.
     Rest,
+    /// The rest, whose length the part at this position holds.
+    Counted(usize),
 }
 
 /// A struct, or one variant of an enum, as read from bytes of one secrecy.
@@ -62,9 +64,13 @@ pub(super) fn tuple(items: &[String]) -> String {
 impl Format {
     fn parser(&self, function: &str) -> String {
         let secret = self.secrecy == Secrecy::Secret;
-        let (source, reader) = match self.secrecy {
-            Secrecy::Public => ("Public", "Reader::new(bytes)"),
-            Secrecy::Secret => ("Data", "SecretReader::new(bytes, Declassify)"),
+        let (source, reader, slice) = match self.secrecy {
+            Secrecy::Public => ("Public", "Reader::new(bytes)", "&[u8]"),
+            Secrecy::Secret => (
+                "Data",
+                "SecretReader::new(bytes, Declassify)",
+                "rt::SecretSlice<'_>",
+            ),
         };
         let advances = self.parts.iter().any(|(_, part)| *part != Part::Rest);
         let mutable = if advances { "mut " } else { "" };
@@ -78,8 +84,13 @@ impl Format {
                 }
                 Part::Fixed(n) if secret => (format!("fixed::<{n}>()?"), format!("Secret<{n}>")),
                 Part::Fixed(n) => (format!("fixed::<{n}>()?"), format!("&[u8; {n}]")),
-                Part::Rest if secret => ("rest()".to_owned(), "rt::SecretSlice<'_>".to_owned()),
-                Part::Rest => ("rest()".to_owned(), "&[u8]".to_owned()),
+                Part::Rest => ("rest()".to_owned(), slice.to_owned()),
+                Part::Counted(at) => {
+                    let is_named = |(_, part): &&(_, Part)| !matches!(part, Part::Constant(_));
+                    let count = &names[self.parts[..*at].iter().filter(is_named).count()];
+                    let borrow = if secret { "&" } else { "" };
+                    (format!("counted({borrow}{count})?"), slice.to_owned())
+                }
             };
             let is_taken = |name: &str| name == "reader" || names.iter().any(|taken| taken == name);
             let name = numbered(&snake(name), is_taken);
@@ -87,7 +98,7 @@ impl Format {
             names.push(name);
             types.push(ty);
         }
-        if !matches!(self.parts.last(), Some((_, Part::Rest))) {
+        if !matches!(self.parts.last(), Some((_, Part::Rest | Part::Counted(_)))) {
             body.push_str("reader.end()?;\n");
         }
         format!(

@@ -4,6 +4,7 @@ use super::builder::{Builder, Outcome};
 use super::formats::describe;
 use super::ir::{Arm, Block, End, Op, Purpose, Secrecy, Type, Var};
 use crate::diagnostic::{Result, Span, refuse};
+use crate::resolve::TypeItem;
 
 impl Builder<'_> {
     pub fn convert(&mut self, var: Var, to: &Type, span: Span) -> Result<Var> {
@@ -78,6 +79,9 @@ impl Builder<'_> {
     pub fn wire_fields(&mut self, bytes: Var, name: &str, span: Span) -> Result<Vec<Var>> {
         let ty = Type::Struct(name.to_owned());
         self.require_wire_form(&ty, span)?;
+        if let TypeItem::Struct(structure) = self.formats.items.types[name] {
+            self.formats.require_testable_lengths(structure)?;
+        }
         let fields = self
             .program
             .structure(name)

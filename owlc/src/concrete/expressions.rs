@@ -443,7 +443,7 @@ impl<'a> Builder<'a> {
             ),
             Operation::Mac => (
                 Crypto::Mac { key, message: text },
-                Type::Bytes(Secrecy::Public, settings.length("maclen")),
+                Type::Bytes(self.secrecy(text), settings.length("maclen")),
             ),
             Operation::MacVerify => (
                 Crypto::MacVerify {

@@ -45,6 +45,7 @@ impl Formats<'_> {
                     name: field.name.text.clone(),
                     ty,
                     constant: self.constant(&field.ty),
+                    counted_by: self.counted_by(structure, field),
                 });
             }
         }
@@ -69,6 +70,59 @@ impl Formats<'_> {
             variants,
             span: enumeration.name.span,
         })
+    }
+
+    /// For a field `Data<l> |n|` whose `n` is an earlier field: the position of `n` on the wire.
+    pub fn counted_by(self, structure: &ast::Struct, field: &ast::Field) -> Option<usize> {
+        let AtomKind::Variable(count) = &*stated_length(&field.ty)?.kind else {
+            return None;
+        };
+        let mut earlier = self.fields_before(structure, field).into_iter();
+        earlier.rposition(|other| other.name.text == count.text)
+    }
+
+    /// Refuses a struct in which one field decides the length of another in a way that no parser tests.
+    pub fn require_testable_lengths(self, structure: &ast::Struct) -> Result<()> {
+        for field in &structure.fields {
+            let earlier = self.fields_before(structure, field);
+            let is_dependent =
+                |length: &&ast::Atom| earlier.iter().any(|other| mentions(length, &other.name));
+            let Some(length) = stated_length(&field.ty).filter(is_dependent) else {
+                continue;
+            };
+            let is_testable = match self.counted_by(structure, field).map(|at| &earlier[at].ty) {
+                Some(count) if self.constant(count).is_none() => {
+                    matches!(self.format(count)?, Some(Type::Bytes(_, Some(1..=8))))
+                }
+                _ => false,
+            };
+            if !is_testable {
+                return refuse(
+                    length.span,
+                    format!(
+                        "`{}` cannot be parsed, because no parser could test this length",
+                        structure.name.text
+                    ),
+                    "write a number, or just the name of an earlier field of 1 to 8 bytes that is not constant",
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that are on the wire.
+    fn fields_before<'s>(
+        self,
+        structure: &'s ast::Struct,
+        field: &ast::Field,
+    ) -> Vec<&'s ast::Field> {
+        let earlier = structure
+            .fields
+            .iter()
+            .take_while(|other| !std::ptr::eq(*other, field));
+        earlier
+            .filter(|other| !matches!(self.format(&other.ty), Ok(None)))
+            .collect()
     }
 
     pub fn constant(self, ty: &ast::Type) -> Option<Vec<u8>> {
@@ -229,6 +283,23 @@ impl Formats<'_> {
             },
             _ => Nothing,
         })
+    }
+}
+
+/// The `n` of `Data<l> |n|`.
+fn stated_length(ty: &ast::Type) -> Option<&ast::Atom> {
+    match &*ty.kind {
+        TypeKind::Sized { length, .. } => Some(length),
+        TypeKind::Refined(_, base, _) => stated_length(base),
+        _ => None,
+    }
+}
+
+fn mentions(atom: &ast::Atom, variable: &Ident) -> bool {
+    match &*atom.kind {
+        AtomKind::Variable(name) => name.text == variable.text,
+        AtomKind::Apply(_, _, arguments) => arguments.iter().any(|it| mentions(it, variable)),
+        _ => false,
     }
 }
 

@@ -47,6 +47,8 @@ pub(crate) struct Field {
     pub ty: Type,
     /// The bytes of a `Const(..)` field, which parsing insists on.
     pub constant: Option<Vec<u8>>,
+    /// The earlier field that holds its length as a big-endian number, which parsing insists on too.
+    pub counted_by: Option<usize>,
 }
 
 /// On the wire, one byte that numbers the variant from 1, then its payload.
@@ -296,7 +298,7 @@ pub(crate) enum Crypto {
     PublicEncrypt { key: Var, plaintext: Var },
     /// `pkdec`: as `Open`.
     PublicDecrypt { key: Var, ciphertext: Var },
-    /// Public.
+    /// Secret if `message` is.
     Mac { key: Var, message: Var },
     /// An option of `message`; which of the two is declassified.
     MacVerify { key: Var, message: Var, tag: Var },

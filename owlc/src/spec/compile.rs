@@ -131,14 +131,16 @@ impl Compiler<'_> {
                     .iter()
                     .map(|field| match &field.constant {
                         Some(constant) => Part::Constant(constant.clone()),
-                        None => self.part(&field.ty),
+                        None => field
+                            .counted_by
+                            .map_or_else(|| self.part(&field.ty), Part::Counted),
                     });
                 let parts: Vec<_> = parts.zip(fields.iter().copied().map(Some)).collect();
                 if parts
                     .iter()
                     .rev()
                     .skip(1)
-                    .any(|(part, _)| matches!(part, Part::Rest))
+                    .any(|(part, _)| matches!(part, Part::Rest | Part::Counted(_)))
                 {
                     return self.meaningless("only the last field may lack a length");
                 }
@@ -325,6 +327,9 @@ impl Compiler<'_> {
             Crypto::PublicDecrypt { key, ciphertext } => {
                 self.decrypt(Scheme::PublicKey, &[key, ciphertext])
             }
+            Crypto::Mac { key, message } if self.is_secret(message) => {
+                self.pure(Function::Mac(mac, mac_hash), &[key, message])
+            }
             Crypto::Mac { key, message } => {
                 self.declassify(Function::Mac(mac, mac_hash), &[key, message])
             }
@@ -483,7 +488,9 @@ fn option(value: Option<Expr>) -> Expr {
 /// The size of an expression that cannot halt, and so may be evaluated later or never.
 fn total_size(value: &Expr) -> Option<usize> {
     let parts: Vec<&Expr> = match value {
-        Expr::Fit(..) | Expr::Apply(Function::DhShared | Function::Sign, _) => return None,
+        Expr::Fit(..) | Expr::Apply(Function::DhShared | Function::Mac(..) | Function::Sign, _) => {
+            return None;
+        }
         Expr::Apply(_, parts) | Expr::Struct(_, parts) => parts.iter().collect(),
         Expr::Variant(_, _, Some(part)) | Expr::IsVariant(_, part) | Expr::Serialize(part) => {
             vec![part]

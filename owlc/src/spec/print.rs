@@ -130,6 +130,7 @@ impl Printer<'_> {
             Part::Constant(bytes) => format!("{name} = {}", literal(bytes)),
             Part::Fixed(length) => format!("{name}|{length}|"),
             Part::Rest => format!("{name}.."),
+            Part::Counted(at) => format!("{name}|part {}|", at + 1),
         }
     }
 

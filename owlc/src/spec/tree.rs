@@ -94,6 +94,8 @@ pub(crate) enum Part {
     Fixed(usize),
     /// Only last.
     Rest,
+    /// The rest, whose length the part at this position must hold as a big-endian number.
+    Counted(usize),
 }
 
 #[derive(Clone, Debug)]

@@ -188,7 +188,22 @@ impl Terms {
         self.apply(Equal, &[self.length(bytes), self.int(length)])
     }
 
-    /// What must hold, in order, for `function` not to halt.
+    /// Two values that are equal just if `count`, of at most eight bytes, is the length
+    /// of `bytes` as a big-endian number.
+    pub(super) fn counting(&self, count: Term, bytes: Term) -> Option<[Term; 2]> {
+        let Node::Int(width @ ..=8) = self.node(self.length(count)) else {
+            return None;
+        };
+        let format = CounterFormat::Be96;
+        let zeros = self.bytes(&vec![0; format.length() - width as usize]);
+        Some([
+            self.apply(Concat, &[zeros, count]),
+            self.apply(Encode(format), &[self.length(bytes)]),
+        ])
+    }
+
+    /// What must hold, in order, for `function` not to halt. `check` proves that none
+    /// of it tells a secret, so a new requirement needs a goal in `check/justify` too.
     pub(super) fn requirements(&self, function: Function, operands: &[Term]) -> Vec<(Term, Fault)> {
         let key = |index: usize| (self.has_length(operands[index], KEY), Fault::Length);
         let at_most = |left, right| (self.apply(AtMost, &[left, right]), Fault::Length);

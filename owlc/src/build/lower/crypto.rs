@@ -100,9 +100,10 @@ impl Lowering<'_> {
                 self.open(aead, site)
             }
             Crypto::Mac { key, message } => {
-                let call = format!("rt::mac({})?", self.mac_arguments(key, message)?);
-                self.computed("tag", call, Secrecy::Public, TAG_LENGTH)
-                    .into()
+                let secrecy = self.declared_secrecy(&site);
+                let arguments = self.mac_arguments(key, message)?;
+                let call = format!("{}({arguments})?", for_secrecy("mac", secrecy));
+                self.computed("tag", call, secrecy, TAG_LENGTH).into()
             }
             Crypto::MacVerify { key, message, tag } => {
                 let (arguments, tag) = (self.mac_arguments(key, message)?, self.whole(tag)?);
@@ -127,9 +128,10 @@ impl Lowering<'_> {
             }
             Crypto::Sign { key, message } => {
                 let (key, message) = (self.key(key)?, self.whole(message)?);
-                let function = for_secrecy("sign", message.secrecy);
+                let secrecy = self.declared_secrecy(&site);
+                let function = for_secrecy("sign", secrecy);
                 let call = format!("{function}({}, {})?", key.argument(), message.argument());
-                self.computed("signature", call, message.secrecy, 2 * KEY_LENGTH)
+                self.computed("signature", call, secrecy, 2 * KEY_LENGTH)
                     .from(message.origin)
                     .into()
             }
@@ -319,6 +321,15 @@ impl Lowering<'_> {
             variable: self.define("opened", call),
             payload,
         }
+    }
+
+    /// Of a result. Public bytes may stand for a secret operand, and the result is secret all the same.
+    fn declared_secrecy(&self, (routine, target): &Site) -> Secrecy {
+        let program = self.context.program;
+        let routine = program.routine(routine);
+        routine.map_or(Secrecy::Secret, |it| {
+            program.secrecy(&it.variable(*target).ty)
+        })
     }
 
     fn mac_arguments(&mut self, key: Var, message: Var) -> Result<String> {

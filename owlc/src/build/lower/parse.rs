@@ -24,10 +24,11 @@ impl<'a> Lowering<'a> {
         };
         let mut bindings = Vec::new();
         for (index, (field, var)) in owner.fields.iter().zip(vars).enumerate() {
-            let part = field
-                .constant
-                .clone()
-                .map_or_else(|| self.part(&field.ty), Part::Constant);
+            let part = match (&field.constant, field.counted_by) {
+                (Some(constant), _) => Part::Constant(constant.clone()),
+                (None, Some(at)) => Part::Counted(at),
+                (None, None) => self.part(&field.ty),
+            };
             if part == Part::Rest && index + 1 < owner.fields.len() {
                 return refuse(
                     self.span,

@@ -88,10 +88,11 @@ impl<'a, 'w> Walk<'a, 'w> {
                 (Format::Enum(declaration), expected.collect())
             }
             Some(&Function::Struct(declaration)) if !is_enum => {
-                let types = declaration.fields.iter().map(|field| &field.ty);
-                let parts = types.filter(|ty| !meaning.is_ghost(ty)).map(|ty| {
-                    let constant = meaning.formats.constant(ty);
-                    constant.map_or_else(|| part(ty), Part::Constant)
+                let fields = declaration.fields.iter();
+                let parts = fields.filter(|it| !meaning.is_ghost(&it.ty)).map(|field| {
+                    let constant = meaning.formats.constant(&field.ty).map(Part::Constant);
+                    let counted = meaning.formats.counted_by(declaration, field);
+                    (constant.or(counted.map(Part::Counted))).unwrap_or_else(|| part(&field.ty))
                 });
                 let only = (&declaration.name, parts.collect::<Vec<_>>());
                 (Format::Struct(declaration), vec![only])
@@ -108,12 +109,14 @@ impl<'a, 'w> Walk<'a, 'w> {
     }
 
     /// A value of the format always parses, and its variant is public. Of other bytes,
-    /// parsing looks at the length, and at the contents to match a constant or a tag.
+    /// parsing looks at the length, and at the contents to match a constant, a count or a tag.
     pub fn parsing_is_public(&mut self, bytes: &Value<'a>, format: Format<'a>) -> Checked<()> {
         let (meaning, terms) = (self.checker.meaning, self.checker.terms);
         let bytes = meaning.unpacked(bytes);
+        let has_count = matches!(format, Format::Struct(it)
+            if it.fields.iter().any(|field| meaning.formats.counted_by(it, field).is_some()));
         let (name, reads_contents) = match format {
-            Format::Struct(it) => (&it.name.text, self.has_constant(it)),
+            Format::Struct(it) => (&it.name.text, has_count || self.has_constant(it)),
             Format::Enum(it) => (&it.name.text, true),
         };
         let inspected = if reads_contents {
@@ -126,7 +129,11 @@ impl<'a, 'w> Walk<'a, 'w> {
             &format!("a test whether bytes are a well-formed `{name}`, on which generated code branches or halts"),
             "bytes are parsed wherever a struct or an enum is expected: give a value of that type",
         );
-        let is_bytes = bytes.is(terms, |form| parts(form, Some(format)).is_none());
+        // Nothing tests a count when a struct is built, so only its type vouches for that.
+        let is_bytes = bytes.is(terms, |form| {
+            parts(form, Some(format)).is_none()
+                || has_count && matches!(form, Form::Struct { indices: None, .. })
+        });
         self.require(goals.when(terms, is_bytes))
     }
 
@@ -218,7 +225,9 @@ impl<'a, 'w> Walk<'a, 'w> {
             let value = match part {
                 Part::Constant(constant) => terms.public(terms.literal(constant)),
                 Part::Fixed(_) => meaning.part_of(bytes, Some(format), position, &Label::default()),
-                Part::Rest => meaning.part_of(bytes, Some(format), position, &bytes.length),
+                Part::Rest | Part::Counted(_) => {
+                    meaning.part_of(bytes, Some(format), position, &bytes.length)
+                }
             };
             var.iter().for_each(|&var| self.bind(var, &value));
             values.push(value);

@@ -86,6 +86,7 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
         Ok(Secret.of(c.pure(Kdf(c.hash(0)?), &operands)?))
     }),
     ("rt::mac", 3, |c| c.may_halt(c.mac(0, Mac)?, &[c.bytes(1, Any)?, c.joined(2, Any)?], Public)),
+    ("rt::secret_mac", 3, |c| c.may_halt(c.mac(0, Mac)?, &[c.bytes(1, Any)?, c.joined(2, Any)?], Secret)),
     ("rt::mac_verify", 5, |c| {
         let operands = [c.bytes(1, Any)?, c.joined(2, Any)?, c.bytes(3, Any)?];
         Ok(Value::Bool(c.reveal(c.mac(0, MacHolds)?, &operands)?))
@@ -161,6 +162,17 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
         Ok(Value::option(c.decide(c.pure(Equal, &[field, expected])?)?.then_some(Value::UNIT)))
     }),
     ("Reader.rest", 1, |c| c.rest().map(|(rest, kind)| kind.of(rest))),
+    ("Reader.counted", 2, |c| {
+        let (rest, kind) = c.rest()?;
+        let count = c.bytes(1, if kind == Secret { Any } else { Public })?;
+        let Some(operands) = c.terms().counting(count, rest) else {
+            return c.wrong(1, "a fixed number of bytes, at most eight");
+        };
+        if kind == Secret {
+            c.release(Equal, &operands);
+        }
+        Ok(Value::option(c.decide(c.pure(Equal, &operands)?)?.then_some(kind.of(rest))))
+    }),
     ("Reader.end", 1, |c| {
         let is_empty = c.terms().has_length(c.rest()?.0, 0);
         Ok(Value::option(c.decide(is_empty)?.then_some(Value::UNIT)))

@@ -368,16 +368,31 @@ impl<'a> Meaning<'a> {
         let terms = &self.paths.terms;
         let (mut start, mut holds, whole) =
             (terms.int(0), terms.boolean(true), terms.length(bytes));
-        let mut fills = Function::Equal;
+        let (mut fills, mut fields) = (Function::Equal, Vec::new());
         for (part, var) in &alternative.parts {
             let length = match part {
                 Part::Constant(constant) => terms.int(constant.len()),
                 Part::Fixed(length) => terms.int(*length),
-                Part::Rest => terms.apply(Function::Difference, &[whole, start]),
+                Part::Rest | Part::Counted(_) => terms.apply(Function::Difference, &[whole, start]),
             };
             let mut field = terms.apply(Function::Slice, &[bytes, start, length]);
-            if let Part::Constant(constant) = part {
-                let operands = [field, terms.bytes(constant)];
+            let test = match part {
+                Part::Constant(constant) => {
+                    let found = std::mem::replace(&mut field, terms.bytes(constant));
+                    Some([found, field])
+                }
+                Part::Counted(at) => {
+                    match fields.get(*at).and_then(|&it| terms.counting(it, field)) {
+                        None => {
+                            return refuse("a count is an earlier field of at most eight bytes");
+                        }
+                        test => test,
+                    }
+                }
+                Part::Fixed(_) | Part::Rest => None,
+            };
+            fields.push(field);
+            if let Some(operands) = test {
                 if declassify {
                     self.trace.release(Function::Equal, &operands, &self.span);
                 }
@@ -385,14 +400,13 @@ impl<'a> Meaning<'a> {
                     Function::And,
                     &[holds, terms.apply(Function::Equal, &operands)],
                 );
-                field = operands[1];
             }
             if let Some(var) = var {
                 self.trace.note(field, &self.span);
                 self.set(*var, Datum::Leaf(field));
             }
             match part {
-                Part::Rest => fills = Function::AtMost,
+                Part::Rest | Part::Counted(_) => fills = Function::AtMost,
                 _ => start = terms.apply(Function::Sum, &[start, length]),
             }
         }

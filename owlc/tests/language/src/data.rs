@@ -58,6 +58,25 @@ pub fn as_pair(bytes: &[u8]) -> Result<Shape, Fault> {
     Ok(Shape::Pair(rt::array::<2>(&bytes)?))
 }
 
+/// The routine `content_of` of `bob`.
+///
+/// - `input`: the message received
+pub fn content_of(input: &[u8]) -> Option<Vec<u8>> {
+    let Some((_size, content)) = formats::parse_chunk(&input) else {
+        return None;
+    };
+    Some(rt::concat([&content]))
+}
+
+/// The routine `is_chunk` of `bob`.
+pub fn is_chunk(bytes: &[u8]) -> bool {
+    let bytes = rt::classify(bytes);
+    let Some((_size, _content)) = formats::parse_secret_chunk(&bytes) else {
+        return false;
+    };
+    true
+}
+
 /// The routine `is_empty` of `bob`.
 pub fn is_empty(value: &Shape, other: Option<&[u8]>) -> bool {
     let is_empty = match value {
@@ -141,4 +160,13 @@ pub fn let_in(host: &mut dyn Host, input: &[u8]) -> bool {
 pub fn derive(context: &[u8], badge: &Secret<32>) -> Opaque<Secret<32>> {
     let digest = rt::hmac(Hash::Sha256, badge, [&context]);
     Opaque(digest.clone())
+}
+
+/// The routine `vouch` of `alice`.
+///
+/// - `badge`: the name `badge`
+pub fn vouch(message: &[u8], badge: &Secret<32>) -> Result<Opaque<Secret<16>>, Fault> {
+    let message = rt::classify(message);
+    let tag = rt::secret_mac(Mac::Hmac(Hash::Sha256), badge, [&message])?;
+    Ok(Opaque(tag.clone()))
 }

@@ -2,7 +2,7 @@
 
 //! Parsers of the wire formats.
 
-use owl_runtime::{Data, Declassify, Public, Reader, Secret, SecretReader};
+use owl_runtime::{self as rt, Data, Declassify, Public, Reader, Secret, SecretReader};
 
 /// The fields of `shape.Empty` that are not constant.
 #[inline]
@@ -40,6 +40,26 @@ pub(crate) fn parse_point(bytes: &dyn Public) -> Option<(&[u8; 2], &[u8])> {
     let x = reader.fixed::<2>()?;
     let label = reader.rest();
     Some((x, label))
+}
+
+/// The fields of `chunk` that are not constant.
+#[inline]
+pub(crate) fn parse_chunk(bytes: &dyn Public) -> Option<(&[u8; 2], &[u8])> {
+    let mut reader = Reader::new(bytes);
+    reader.constant(b"\x09")?;
+    let size = reader.fixed::<2>()?;
+    let content = reader.counted(size)?;
+    Some((size, content))
+}
+
+/// The fields of `chunk` that are not constant.
+#[inline]
+pub(crate) fn parse_secret_chunk(bytes: &dyn Data) -> Option<(Secret<2>, rt::SecretSlice<'_>)> {
+    let mut reader = SecretReader::new(bytes, Declassify);
+    reader.constant(b"\x09")?;
+    let size = reader.fixed::<2>()?;
+    let content = reader.counted(&size)?;
+    Some((size, content))
 }
 
 /// The fields of `claim` that are not constant.

@@ -53,6 +53,26 @@ fn formats_round_trip_and_parse_exactly() {
 }
 
 #[test]
+fn a_field_has_the_length_that_an_earlier_one_gives() {
+    let long = [&b"\x09\x01\x02"[..], &[7; 0x102]].concat();
+    for bytes in [&b"\x09\x00\x00"[..], b"\x09\x00\x02ab", &long] {
+        assert_eq!(data::content_of(bytes).unwrap(), bytes[3..]);
+        assert!(data::is_chunk(bytes));
+    }
+    let wrapped = [&b"\x09\x00\x01"[..], &[7; 0x1_0001]].concat();
+    for bytes in [
+        &b"\x09\x00"[..],
+        b"\x09\x00\x02a",
+        b"\x09\x00\x02abc",
+        b"\x09\x02\x00ab",
+        &wrapped,
+    ] {
+        assert_eq!(data::content_of(bytes), None);
+        assert!(!data::is_chunk(bytes));
+    }
+}
+
+#[test]
 fn what_the_source_does_not_handle_halts() {
     assert_eq!(data::label_of(b"\xca\xfexyz"), Ok(b"z".to_vec()));
     assert_eq!(data::label_of(b"\xca"), Err(Fault::Malformed));

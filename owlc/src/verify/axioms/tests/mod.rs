@@ -64,6 +64,7 @@ fn cases() -> Vec<Case> {
         { let okm: Secret<16> = rt::kdf(Hash::Sha256, &secret, [], [&a, &b]); okm };
         rt::mac(Mac::Blake2s, &secret, [&a, &b])?;
         rt::mac(Mac::Hmac(Hash::Sha256), &secret, [&a])?;
+        (rt::secret_mac(Mac::Hmac(Hash::Sha256), &a, [&secret])?, rt::secret_mac(Mac::Blake2s, &a, [&secret])?);
         rt::mac_verify(Mac::Blake2s, &secret, [&a], &b, Declassify);
         rt::mac_verify(Mac::Blake2s, key, [&c], &rt::mac(Mac::Blake2s, key, [&b])?, Declassify);
         { let mac = Mac::Hmac(Hash::Blake2s); rt::mac_verify(mac, &a, [&c], &rt::mac(mac, &a, [&b])?, Declassify) };
@@ -98,6 +99,9 @@ fn cases() -> Vec<Case> {
         { let mut reader = Reader::new(&a); (reader.constant(b"\0\0"), (reader.fixed::<2>(), reader.end())) };
         { let mut reader = SecretReader::new(&secret, Declassify); (reader.fixed::<4>(), reader.rest()) };
         { let mut reader = SecretReader::new(&secret, Declassify); (reader.constant(b"\0\0\0\0"), reader.end()) };
+        (Reader::new(&a).counted(b"\x04"), Reader::new(b"four").counted(b"\0\x04"));
+        (Reader::new(&a).counted(b"\x01\x04"), Reader::new(&a).counted(b""));
+        SecretReader::new(&secret, Declassify).counted(&Secret::from_bytes(b"\0\0\0\0\0\0\0\x20"));
         output.write([&a, &b])?;
         output.write_sealed([&a], Cipher::ChaCha20Poly1305, key, b"nonce", &secret, &b)?;
         { network.send(a).ok_or(Fault::Network)?; network.receive().ok_or(Fault::Network)? };
