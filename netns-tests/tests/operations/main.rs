@@ -12,6 +12,7 @@ mod metrics;
 mod names;
 mod reload;
 mod saving;
+mod setup;
 mod site;
 mod status;
 mod systemd;

@@ -24,6 +24,8 @@ pub enum Error {
     #[error(transparent)]
     Manager(#[from] manager::Error),
     #[error(transparent)]
+    Setup(#[from] super::setup::Error),
+    #[error(transparent)]
     Platform(#[from] platform::Error),
 }
 

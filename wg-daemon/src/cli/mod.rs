@@ -1,7 +1,9 @@
 //! The command line.
 
+mod bare_word;
 mod error;
 mod options;
+mod setup;
 mod status;
 
 use std::ffi::OsString;
@@ -70,6 +72,14 @@ enum Command {
     },
     /// Report the errors and likely mistakes in a file
     Check(Conf),
+    /// Write a new server's file
+    Init(setup::Init),
+    /// Add, remove or list a server's clients
+    #[command(subcommand)]
+    Peer(setup::PeerCommand),
+    /// Make keys
+    #[command(subcommand)]
+    Key(setup::KeyCommand),
     /// Show peers and traffic, and why a tunnel is silent
     Status {
         /// The interface to show [default: all]
@@ -118,7 +128,7 @@ fn parse_prefixes(text: &str) -> Result<Prefixes, String> {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
-    let parsed = Cli::command().try_get_matches();
+    let parsed = parse(&std::env::args_os().collect::<Vec<_>>());
     let outcome = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
         Ok((cli, matches)) => run(cli, &matches),
         Err(error) => {
@@ -137,6 +147,17 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// A later command always takes a second word. Without one, its name is an interface's.
+fn parse(arguments: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    let as_interface = |error| {
+        let cli = bare_word::without_later_commands(Cli::command());
+        cli.try_get_matches_from(arguments).map_err(|_| error)
+    };
+    Cli::command()
+        .try_get_matches_from(arguments)
+        .or_else(as_interface)
+}
+
 fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
     let command = match (cli.command, cli.completions) {
         (Some(command), _) => command,
@@ -148,6 +169,10 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
                 Some(_) => settings_for_up(&cli.options),
                 None => cli.options.settings(),
             };
+            let note = bare_word::note_on_slip(&name, &Cli::command());
+            if let Some(note) = note.filter(|_| descriptors.manager.is_none()) {
+                let _ = writeln!(std::io::stderr(), "wg-daemon: {note}");
+            }
             return Ok(daemon::run(&name, &settings, &descriptors)?);
         }
     };
@@ -176,6 +201,9 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
             json,
             probe,
         } => status::run(interface.as_deref(), json, probe.map(Into::into)),
+        Command::Init(init) => Ok(init.run()?),
+        Command::Peer(command) => Ok(command.run()?),
+        Command::Key(command) => Ok(command.run()?),
     }
 }
 
@@ -228,6 +256,18 @@ mod tests {
         }
         assert!(Cli::try_parse_from(["wg-daemon", "up"]).is_err());
         assert!(Cli::try_parse_from(["wg-daemon"]).is_err());
+    }
+
+    #[test]
+    fn a_later_commands_name_alone_is_an_interface() {
+        for name in ["init", "peer", "key"] {
+            for words in [&[name][..], &["-f", name], &[name, "-t", "2"]] {
+                let line: Vec<_> = ["wg-daemon"].iter().chain(words).map(Into::into).collect();
+                let cli = Cli::from_arg_matches(&parse(&line).unwrap()).unwrap();
+                assert!(cli.command.is_none() && cli.interface.unwrap() == name);
+            }
+        }
+        assert!(parse(&["wg-daemon", "peer", "add"].map(Into::into)).is_err());
     }
 
     #[test]

@@ -7,13 +7,23 @@ use super::text::{is_blank, squeeze};
 use super::values::{self, printable};
 
 /// What the control socket takes.
-pub const MAX_NAME_LEN: usize = 255;
+const MAX_NAME_LEN: usize = 255;
 /// The label of the comment in which `init` notes the server's address for `peer add`.
 pub const PUBLIC_ENDPOINT: &str = "PublicEndpoint";
 
 /// The name in our own form, `# Name = laptop`.
 pub fn name(comment: &str) -> Option<String> {
     labelled(comment, "name", '=').map(as_name)
+}
+
+/// Accepts a new name only if it will read back from its comment unchanged.
+pub fn parse_name(text: &str) -> Result<String, String> {
+    let name = as_name(text);
+    (name == text && !name.is_empty())
+        .then_some(name)
+        .ok_or(format!(
+            "a name has 1 to {MAX_NAME_LEN} bytes, no control character, and no space at either end"
+        ))
 }
 
 /// The name in the form of some other tool that manages the file.

@@ -27,9 +27,12 @@ use zeroize::Zeroizing;
 
 use diagnostic::Diagnostics;
 
+pub use comments::parse_name;
 pub use edit::Document;
 pub use error::Error;
-pub use values::{endpoint as parse_endpoint, printable, show_key};
+pub use values::{
+    endpoint as parse_endpoint, parse_public_key, printable, read_private_key, show_key,
+};
 pub use write::save;
 
 const DIRECTORY: &str = "/etc/wireguard";
@@ -134,7 +137,14 @@ impl PeerConfig {
 }
 
 impl Endpoint {
-    fn port(&self) -> u16 {
+    pub fn with_port(self, port: u16) -> Self {
+        match self {
+            Self::Address(address) => Self::Address(SocketAddr::new(address.ip(), port)),
+            Self::Name(host, _) => Self::Name(host, port),
+        }
+    }
+
+    pub fn port(&self) -> u16 {
         match self {
             Self::Address(address) => address.port(),
             Self::Name(_, port) => *port,

@@ -4,16 +4,18 @@
 //! Only what would silently mean something else is refused.
 
 use std::fmt::Display;
+use std::io::Read;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use base64ct::{Base64, Encoding};
 use ipnet::{IpNet, Ipv4Net};
+use wg_engine::{PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
 use super::diagnostic::quote;
-use super::text::{is_blank, squeeze};
+use super::text::{for_each_line, is_blank, squeeze};
 use super::{Dns, Endpoint, Table, tables, unzoned};
 
 const KEY_TEXT_LEN: usize = 44;
@@ -36,6 +38,21 @@ pub fn key(text: &str) -> Parsed<Zeroizing<[u8; 32]>> {
             "a key has 44 characters, the last of them '=', but this has {len}"
         )),
     }
+}
+
+pub fn parse_public_key(text: &str) -> Parsed<PublicKey> {
+    Ok(PublicKey::from_bytes(*key(&squeeze(text))?))
+}
+
+/// Reads a private key that stands alone in a file or a stream, however an editor saved it.
+pub fn read_private_key(source: impl Read) -> Parsed<PrivateKey> {
+    const MAX_LEN: usize = 1024;
+    let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_LEN));
+    let read = source.take(MAX_LEN as u64).read_to_end(&mut bytes);
+    read.map_err(|error| error.to_string())?;
+    let mut text = Zeroizing::new(String::with_capacity(3 * MAX_LEN));
+    for_each_line(&bytes, |line| text.push_str(&squeeze(&line.text)));
+    Ok(PrivateKey::from_bytes(&*key(&text)?))
 }
 
 /// In base64, encoded in constant time.

@@ -74,6 +74,10 @@ pub async fn record_of(target: &Target, file: Option<&Config>) -> Result<Record,
             let mut client = Client::connect(name).await?;
             match file {
                 Some(file) => infer_record(name, file, &mut client).await,
+                // A bare `wg-daemon IFNAME` has no file, and has set up nothing but its link.
+                None if matches!(target.path.try_exists(), Ok(false)) => {
+                    infer_record(name, &Config::default(), &mut client).await
+                }
                 None => infer_record(name, &Config::load(&target.path)?, &mut client).await,
             }
         }

@@ -22,7 +22,7 @@ impl Target {
 }
 
 /// Runs a command on this thread. The process must not fork afterwards.
-pub fn block_on<T>(command: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub fn block_on<T, E: From<Error>>(command: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = platform::runtime().map_err(Error::doing("start the event loop"))?;
     let outcome = runtime.block_on(command);
     // A look-up cannot be cancelled, and dropping the runtime would wait for it.

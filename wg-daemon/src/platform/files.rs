@@ -6,10 +6,10 @@
 //! may replace a given file at a time.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -27,6 +27,35 @@ pub struct Draft {
 
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     Draft::write(path, contents, "new")?.commit()
+}
+
+/// As [`replace`], for an edit of somebody's file: its owner and mode stay.
+pub fn replace_keeping_owner(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let (old, draft) = (fs::metadata(path)?, Draft::write(path, contents, "new")?);
+    let new = draft.location();
+    chown(&new, Some(old.uid()), Some(old.gid()))?;
+    fs::set_permissions(new, old.permissions())?;
+    draft.commit()
+}
+
+/// Writes a new file, and its directory if that is missing. It fails if the name is taken.
+pub fn create(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let directory = directory_of(&path)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(directory)?;
+    let draft = Draft::write(&path, contents, "first")?;
+    // Unlike a rename, a link never replaces anything.
+    let follow = AtFlags::AT_SYMLINK_FOLLOW;
+    Ok(nix::unistd::linkat(
+        AT_FDCWD,
+        &draft.location(),
+        AT_FDCWD,
+        &path,
+        follow,
+    )?)
 }
 
 /// Writes the contents that a later [`Draft::commit`] puts in place. [`replace`] may be called
@@ -85,6 +114,12 @@ impl Draft {
         file.write_all(contents)?;
         file.sync_all()?;
         Ok(draft)
+    }
+
+    fn location(&self) -> PathBuf {
+        self.unnamed
+            .as_ref()
+            .map_or_else(|| self.name.clone(), proc_path)
     }
 
     pub fn commit(self) -> io::Result<()> {
