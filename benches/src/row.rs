@@ -23,6 +23,7 @@ pub enum Row {
     Unreachable,
     Setconf,
     AllowedIps,
+    PeerAdd,
     Restart,
     Crash,
     NetworkChange,
@@ -51,6 +52,7 @@ impl Row {
             Self::Unreachable => "1,000 unreachable peers",
             Self::Setconf => "wg setconf",
             Self::AllowedIps => "130,560 allowed IPs",
+            Self::PeerAdd => "peer add among 10,000 peers",
             Self::Restart => "systemctl restart",
             Self::Crash => "SIGKILL under systemd",
             Self::NetworkChange => "Change of network",
@@ -92,6 +94,7 @@ impl Row {
                 | Self::Unreachable
                 | Self::Setconf
                 | Self::AllowedIps
+                | Self::PeerAdd
                 | Self::Restart
                 | Self::Crash
                 | Self::NetworkChange

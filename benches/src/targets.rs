@@ -97,6 +97,8 @@ const TARGETS: &[Target] = {
         (Setconf, "100,000 peers: memory for each", AtMost(1024.0), "bytes", Ours(MEMORY_FOR_MANY)),
         (Setconf, "100,000 peers: idle CPU", AtMost(1.0), "% of a core", Ours(IDLE_CPU)),
         (AllowedIps, "Allowed IPs of one peer read back", AtLeast(130_560.0), "prefixes", Ours(READ_BACK)),
+        (PeerAdd, "peer add among 10,000 peers", AtMost(1.0), "s", Ours(LONGEST_ADDITION)),
+        (PeerAdd, "peer add: another peer's pings answered", AtLeast(100.0), "%", Ours(PINGS_ANSWERED)),
         (Restart, "Silence after systemctl restart", AtMost(1.0), "s", Ours(OUTAGE)),
         (Crash, "Silence after SIGKILL", AtMost(2.0), "s", Ours(OUTAGE)),
         (NetworkChange, "A download's stall at a change of network", AtMost(2.0), "s", Ours(OUTAGE)),

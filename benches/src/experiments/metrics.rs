@@ -27,6 +27,7 @@ pub const MEMORY_FOR_MANY: Metric = Metric("memory a peer at 100,000", "bytes");
 pub const IDLE_CPU: Metric = Metric("idle CPU at 100,000", "% of a core");
 pub const READ_BACK: Metric = Metric("read back", "prefixes");
 pub const SET_AND_READ_TIME: Metric = Metric("time to set and read", "s");
+pub const LONGEST_ADDITION: Metric = Metric("longest of ten", "s");
 pub const OUTAGE: Metric = Metric("longest silence", "s");
 
 pub const START_TIME: Metric = Metric("time", "ms");

@@ -3,6 +3,7 @@
 mod criterion;
 mod load;
 pub mod metrics;
+mod peer_add;
 mod restart;
 mod roaming;
 mod scale;
@@ -49,6 +50,7 @@ impl Experiment {
             Row::Delay => (&["ours", "go", "bare"], 5, &[0, 1, 2, 5, 10]),
             Row::Restart | Row::Crash => (TWO, 1, &[]),
             Row::NetworkChange => (TWO, 3, &[]),
+            Row::PeerAdd => (&["ours"], 1, &[]),
             Row::Mss => (TWO, 3, &[100, 200, 400, 600, 1000, 1380]),
             Row::Flood | Row::Malformed | Row::Unreachable | Row::Setconf | Row::AllowedIps => {
                 (TWO, 1, &[])
@@ -97,6 +99,7 @@ impl Experiment {
             Row::Unreachable => load::unreachable(turn),
             Row::Setconf => scale::setconf(turn),
             Row::AllowedIps => scale::allowed_ips(turn),
+            Row::PeerAdd => peer_add::peer_add(turn),
             Row::Restart => restart::restart(turn),
             Row::Crash => restart::crash(turn),
             Row::NetworkChange => roaming::network_change(turn),
