@@ -15,7 +15,7 @@ LIB_BUILT = $(TARGET)/library
 help:
 	@echo 'make demo      raise a tunnel between two throwaway namespaces and show it working'
 	@echo 'make test      run every test; ARGS="roam" picks tests by name'
-	@echo 'make lint      check formatting, and run clippy, shellcheck and cppcheck'
+	@echo 'make lint      check formatting, and run clippy, go vet, shellcheck and cppcheck'
 	@echo 'make generate  rewrite the generated crates from their Owl source, and the C headers'
 	@echo 'make bench     compare with other implementations; ARGS="--quick" is shorter'
 	@echo 'make fuzz      run each fuzz target for ten minutes; ARGS="60 frames" runs one for less'
@@ -52,6 +52,7 @@ lint:
 	clang-format --dry-run --Werror $(C_SOURCES)
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance \
 		-I wg-daemon/ffi/include -I wg-daemon/ffi/tests/c $(filter %.c,$(C_SOURCES))
+	scripts/lint-go
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 # The language tests compile programs that halt or leak on purpose, so they have no proof.

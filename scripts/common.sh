@@ -12,3 +12,11 @@ die() {
 	printf 'error: %s\n' "$*" >&2
 	exit 1
 }
+
+# Puts the Go that scripts/setup has fetched, if it had to, ahead of the machine's.
+use_fetched_go() {
+	if [[ -x $WG_DAEMON_CACHE/go/bin/go ]]; then
+		PATH=$WG_DAEMON_CACHE/go/bin:$PATH
+		unset GOROOT
+	fi
+}
