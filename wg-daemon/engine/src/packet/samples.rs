@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::transport::{ACK, SYN, TCP_CHECKSUM, UDP_CHECKSUM, UDP_LENGTH};
+use super::transport::{ACK, TCP_CHECKSUM, UDP_CHECKSUM, UDP_LENGTH};
 use super::{ip, put_u16, vnet};
 
 fn build(source: IpAddr, destination: IpAddr, protocol: u8, upper: &[u8]) -> Vec<u8> {
@@ -30,7 +30,9 @@ pub fn udp(source: IpAddr, destination: IpAddr, payload: &[u8]) -> Vec<u8> {
 }
 
 /// The segment that opens a TCP connection.
+#[cfg(test)]
 pub fn syn(source: IpAddr, destination: IpAddr) -> Vec<u8> {
+    use super::transport::SYN;
     let upper = [
         0x03, 0xe8, 0x07, 0xd0, 0, 0, 0, 0, 0, 0, 0, 0, 0x50, SYN, 0x10, 0, 0, 0, 0, 0,
     ];
