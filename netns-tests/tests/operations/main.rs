@@ -11,6 +11,7 @@ mod logs;
 mod metrics;
 mod names;
 mod reload;
+mod run_directory;
 mod saving;
 mod setup;
 mod site;

@@ -21,7 +21,7 @@ use ipnet::IpNet;
 use crate::cli::error::Error;
 use crate::cli::options::{Descriptors, Options, parse_interface_name};
 use crate::platform::log;
-use crate::{daemon, manager};
+use crate::{daemon, manager, uapi};
 
 /// A userspace WireGuard daemon.
 ///
@@ -159,6 +159,7 @@ fn parse(arguments: &[OsString]) -> Result<ArgMatches, clap::Error> {
 }
 
 fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
+    uapi::check_directory()?;
     let command = match (cli.command, cli.completions) {
         (Some(command), _) => command,
         (None, Some(shell)) => return print_completions(shell),

@@ -25,7 +25,7 @@ pub enum Error {
     #[error(
         "{0} is already up in the network namespace {1}; all namespaces share the names of \
          control sockets, so rename this file, or give each namespace its own {directory}",
-        directory = uapi::DIRECTORY
+        directory = uapi::directory().display()
     )]
     UpElsewhere(String, String),
     #[error("a link named {0} already exists; take it down with whatever raised it")]

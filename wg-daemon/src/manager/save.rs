@@ -117,7 +117,7 @@ fn keep_copy(config: &Config, path: &Path, label: &str) -> Result<PathBuf, Error
     let beside = path.with_added_extension(format!("{label}-{now}"));
     let outcome = write(config, &beside).map(|()| beside.clone());
     let lasting = env::var_os("STATE_DIRECTORY").unwrap_or("/var/tmp".into());
-    let directories = env::split_paths(&lasting).chain([uapi::DIRECTORY.into()]);
+    let directories = env::split_paths(&lasting).chain([uapi::directory().into()]);
     outcome.or_else(|error| {
         // Others can write to /var/tmp, so the name there must not be one that they can guess.
         let secret = getrandom::u64().map_err(|_| error)?;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use crate::platform::files::{self, Draft};
 use crate::platform::lock::Lock;
-use crate::uapi::DIRECTORY;
+use crate::uapi::directory;
 
 /// A restart after an upgrade reads what the older release stored, and a manager of the older
 /// release may still read what a newer `reload` stores. So fields may be added, with defaults,
@@ -26,12 +26,12 @@ pub const ENDPOINTS: &str = "endpoints";
 const LOCK: &str = "lock";
 
 pub fn path(interface: &str, extension: &str) -> PathBuf {
-    Path::new(DIRECTORY).join(format!("{interface}.{extension}"))
+    directory().join(format!("{interface}.{extension}"))
 }
 
 /// The interfaces that have a record.
 pub fn recorded_interfaces() -> Vec<String> {
-    let entries = fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
+    let entries = fs::read_dir(directory()).into_iter().flatten().flatten();
     let paths = entries.map(|entry| entry.path());
     let records = paths.filter(|path| path.extension().is_some_and(|e| e == RECORD));
     let names = records.filter_map(|path| Some(path.file_stem()?.to_str()?.into()));

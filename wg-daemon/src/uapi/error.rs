@@ -8,10 +8,12 @@ use crate::platform;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "cannot set up the control socket {0}: {1}; run as root, or make its directory exist \
-         and be writable"
+        "cannot set up the control socket {0}: {1}; run as root, or set WG_RUN_DIR to a writable \
+         directory with a short path"
     )]
     Socket(PathBuf, io::Error),
+    #[error("WG_RUN_DIR must be an absolute path, and {0:?} is not")]
+    RelativeDirectory(PathBuf),
     #[error(
         "another daemon is already listening on {0}; stop it, or choose another interface name \
          (names are shared between network namespaces)"

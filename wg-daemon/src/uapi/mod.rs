@@ -20,6 +20,9 @@ pub use client::{Client, Request};
 pub use error::Error;
 pub use report::{Report, Stranger};
 pub use server::{Backend, serve};
-pub use socket::{ControlSocket, DIRECTORY, ensure_unclaimed, interfaces, is_claimed, socket_path};
+pub use socket::{
+    ControlSocket, check_directory, directory, ensure_unclaimed, interfaces, is_claimed,
+    socket_path,
+};
 pub use wg_engine::PeerReport;
 pub use wg_engine::uapi::Settings;

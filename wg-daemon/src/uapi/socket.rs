@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tokio::net::{UnixListener, UnixStream};
@@ -15,7 +16,8 @@ use tokio::net::{UnixListener, UnixStream};
 use super::error::Error;
 use crate::platform::{self, process::with_umask};
 
-pub const DIRECTORY: &str = "/var/run/wireguard";
+/// The only place where `wg` looks.
+const USUAL_DIRECTORY: &str = "/var/run/wireguard";
 /// How long a daemon whose link was just deleted may take to go.
 const PREDECESSOR_GRACE: Duration = Duration::from_secs(1);
 
@@ -27,15 +29,33 @@ pub struct ControlSocket {
     inode: u64,
 }
 
+/// Where the control sockets and all other run-time files are.
+pub fn directory() -> &'static Path {
+    static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let chosen = std::env::var_os("WG_RUN_DIR").filter(|path| !path.is_empty());
+        chosen.unwrap_or(USUAL_DIRECTORY.into()).into()
+    });
+    &DIRECTORY
+}
+
+/// Refuses a relative [`directory`], which each process and hook would take for another place.
+pub fn check_directory() -> Result<(), Error> {
+    if directory().is_relative() {
+        return Err(Error::RelativeDirectory(directory().into()));
+    }
+    Ok(())
+}
+
 pub fn socket_path(interface: &str) -> PathBuf {
-    Path::new(DIRECTORY).join(format!("{interface}.sock"))
+    directory().join(format!("{interface}.sock"))
 }
 
 /// The names that have a socket file, in order. A file may be stale.
 pub fn interfaces() -> Result<Vec<String>, Error> {
-    let entries = match fs::read_dir(DIRECTORY) {
+    let failed = platform::Error::doing(format!("list {}", directory().display()));
+    let entries = match fs::read_dir(directory()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.map_err(platform::Error::doing(format!("list {DIRECTORY}")))?,
+        entries => entries.map_err(failed)?,
     };
     let files = entries.flatten().map(|entry| entry.file_name());
     let mut names: Vec<String> = files
@@ -69,9 +89,9 @@ impl ControlSocket {
     pub fn bind(interface: &str) -> Result<Self, Error> {
         ensure_unclaimed(interface)?;
         let path = socket_path(interface);
-        let mut directory = DirBuilder::new();
-        directory.recursive(true).mode(0o755);
-        let made = with_umask(0o022, || directory.create(DIRECTORY));
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o755);
+        let made = with_umask(0o022, || builder.create(directory()));
         let listener = made.and_then(|()| match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => with_umask(0o077, || net::UnixListener::bind(&path)),
