@@ -1,11 +1,20 @@
-//! Tells the crate which native code exists, and builds HACL*'s ChaCha20 for AVX-512.
+//! Compiles the C and assembly of HACL* and libjade that the target can use.
 //!
-//! Whether any of it is *used* is decided again at run time.
+//! Their own crates leave out whatever the build machine's CPU cannot run, so only their source is
+//! taken. What is built here depends on the target alone; whether it is *used* is decided at run time.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+const HACL: &str = r#"libcrux-hacl = "=0.0.2-pre.2""#;
+const LIBJADE: &str = r#"libjade-sys = "=0.0.2-pre.2""#;
+
+/// What the vector code calls, and ChaCha20's constants.
+const SCALAR_FILES: [&str; 2] = ["Lib_Memzero0.c", "Hacl_Chacha20.c"];
 
 /// HACL*'s file as it is, with its 32-bit rotation bound to the instruction of that name.
 /// Its own header knows only AVX2, which takes up to three for it.
@@ -18,85 +27,131 @@ const CHACHA20_AVX512: &str = r#"
 #include "Hacl_Chacha20_Vec256.c"
 "#;
 
-/// A package that depends on libcrux-hacl as this one does.
-const PROBE_MANIFEST: &str = r#"
-package = { name = "probe", edition = "2021" }
-lib.path = "absent.rs"
-dependencies.libcrux-hacl = "=0.0.2-pre.2"
-[workspace]
-"#;
-
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(native_x86_64, native_avx512)");
+    println!("cargo::rustc-check-cfg=cfg(native_x86_64, native_aarch64)");
     let target = |key| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
-    if target("ARCH") != "x86_64" || target("OS") != "linux" {
-        return;
-    }
-    // libcrux-hacl and libjade-sys leave out the code that the build host cannot
-    // run, so naming it would fail to link there. This repeats their probe.
-    if !(libcrux_platform::simd128_support()
-        && libcrux_platform::simd256_support()
-        && libcrux_platform::x25519_support())
-    {
-        return warn("this machine lacks AVX2, BMI2 or ADX: only the portable cipher is built");
-    }
-    println!("cargo::rustc-cfg=native_x86_64");
-    match build_chacha20_avx512() {
-        Ok(()) => println!("cargo::rustc-cfg=native_avx512"),
-        Err(error) => warn(&format!("ChaCha20 is built for AVX2 only: {error}")),
+    let architecture = target("ARCH");
+    let built = match (&*architecture, &*target("OS"), &*target("ENDIAN")) {
+        ("x86_64", "linux", _) => build_x86_64(),
+        ("aarch64", "linux", "little") => build_aarch64(),
+        _ => return,
+    };
+    match built {
+        Ok(()) => println!("cargo::rustc-cfg=native_{architecture}"),
+        Err(error) => {
+            for line in format!("only the portable cipher is built: {error}").lines() {
+                println!("cargo::warning={line}");
+            }
+        }
     }
 }
 
-fn warn(message: &str) {
-    for line in message.lines() {
-        println!("cargo::warning={line}");
-    }
-}
-
-fn build_chacha20_avx512() -> Result<(), Box<dyn Error>> {
-    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let hacl = find_hacl(&out)?.join("c");
-    let file = out.join("chacha20_avx512.c");
-    fs::write(&file, CHACHA20_AVX512)?;
-    let headers = ["include", "karamel/include", "karamel/krmllib/dist/minimal"];
-    cc::Build::new()
-        .file(file)
-        .include(hacl.join("src"))
-        .includes(headers.map(|directory| hacl.join(directory)))
+/// A library follows those that call into it, as linkers require.
+fn build_x86_64() -> Outcome {
+    let (hacl, libjade) = (find_source(HACL)?, find_source(LIBJADE)?);
+    let wrapper = out_directory()?.join("chacha20_avx512.c");
+    fs::write(&wrapper, CHACHA20_AVX512)?;
+    hacl_build(&hacl, &[])
+        .file(wrapper)
         .define("HACL_CAN_COMPILE_VEC256", "1")
-        .opt_level(3)
         .flags(["-mavx512f", "-mavx512vl"])
         // Using 512-bit registers lowers the clock of some Intel CPUs.
         .flag("-mprefer-vector-width=256")
         .flag_if_supported("-mstore-max=256")
         .flag_if_supported("-mmove-max=256")
-        .try_compile("chacha20_avx512")?;
+        .try_compile("owl_avx512")?;
+    let avx2 = [
+        "Hacl_AEAD_Chacha20Poly1305_Simd256.c",
+        "Hacl_MAC_Poly1305_Simd256.c",
+        "Hacl_Chacha20_Vec256.c",
+    ];
+    hacl_build(&hacl, &avx2)
+        .define("HACL_CAN_COMPILE_VEC256", "1")
+        .flag("-mavx2")
+        .try_compile("owl_avx2")?;
+    hacl_build(&hacl, &["Hacl_Hash_Blake2s_Simd128.c"])
+        .flag("-mavx")
+        .try_compile("owl_avx")?;
+    // ADX and BMI2 appear only in the inline assembly, which needs no flag.
+    hacl_build(&hacl, &SCALAR_FILES)
+        .file(hacl.join("c/src/Hacl_Curve25519_64.c"))
+        .define("HACL_CAN_COMPILE_INLINE_ASM", "1")
+        .try_compile("owl_scalar")?;
+    cc::Build::new()
+        .file(libjade.join("jazz/poly1305_avx2.s"))
+        .flag("-Wa,--noexecstack")
+        .try_compile("owl_poly1305")?;
     Ok(())
 }
 
-/// Where cargo has unpacked libcrux-hacl, which tells its dependants nothing of that.
+fn build_aarch64() -> Outcome {
+    let neon = [
+        "Hacl_AEAD_Chacha20Poly1305_Simd128.c",
+        "Hacl_MAC_Poly1305_Simd128.c",
+        "Hacl_Chacha20_Vec128.c",
+        "Hacl_Hash_Blake2s_Simd128.c",
+    ];
+    let files = [&neon[..], &SCALAR_FILES].concat();
+    Ok(hacl_build(&find_source(HACL)?, &files).try_compile("owl_neon")?)
+}
+
+fn hacl_build(package: &Path, files: &[&str]) -> cc::Build {
+    let c = package.join("c");
+    let headers = [
+        "src",
+        "include",
+        "karamel/include",
+        "karamel/krmllib/dist/minimal",
+    ];
+    let mut build = cc::Build::new();
+    build
+        .files(files.iter().map(|file| c.join("src").join(file)))
+        .includes(headers.map(|directory| c.join(directory)))
+        .define("HACL_CAN_COMPILE_VEC128", "1")
+        .opt_level(3)
+        .warnings(false);
+    build
+}
+
+fn out_directory() -> Outcome<PathBuf> {
+    Ok(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?.into())
+}
+
+/// Where cargo has unpacked a dependency, which tells its dependants nothing of that.
 ///
-/// Asking about our own workspace would need all of its packages, downloaded or not.
-fn find_hacl(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    let probe = out.join("Cargo.toml");
-    fs::write(&probe, PROBE_MANIFEST)?;
+/// Asking about our own workspace would need all of its packages, downloaded or not. So the
+/// question is about a package that has this one dependency.
+fn find_source(dependency: &str) -> Outcome<PathBuf> {
+    let (name, out) = (dependency.split(' ').next(), out_directory()?);
+    let probe = format!(
+        "package = {{ name = 'probe', edition = '2021' }}\nlib.path = 'absent.rs'\n\
+         dependencies.{dependency}\n[workspace]\n"
+    );
+    fs::write(out.join("Cargo.toml"), probe)?;
+    // A project's settings for a mirror or for vendored crates lie above one of these.
+    let metadata = describe(&out, &out).or_else(|_| describe(&out, Path::new(".")))?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let directory = packages
+        .find(|package| package["name"].as_str() == name)
+        .and_then(|package| Path::new(package["manifest_path"].as_str()?).parent());
+    let missing = format!("cargo does not list {dependency}");
+    Ok(directory.ok_or(missing)?.into())
+}
+
+fn describe(package: &Path, working_directory: &Path) -> Outcome<serde_json::Value> {
     // An earlier answer may name packages that have since left the cache.
-    fs::write(out.join("Cargo.lock"), "")?;
+    fs::write(package.join("Cargo.lock"), "")?;
     let answer = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?)
         .args(["metadata", "--offline", "--format-version=1"])
         .args(["--filter-platform", &env::var("HOST")?])
         .arg("--manifest-path")
-        .arg(probe)
+        .arg(package.join("Cargo.toml"))
+        .current_dir(working_directory)
         .output()?;
     if !answer.status.success() {
         let reason = String::from_utf8_lossy(&answer.stderr);
-        return Err(format!("cargo cannot find libcrux-hacl: {reason}").into());
+        return Err(format!("cargo cannot find the native source: {reason}").into());
     }
-    let metadata: serde_json::Value = serde_json::from_slice(&answer.stdout)?;
-    let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let directory = packages
-        .find(|package| package["name"] == "libcrux-hacl")
-        .and_then(|package| Path::new(package["manifest_path"].as_str()?).parent());
-    Ok(directory.ok_or("cargo does not list libcrux-hacl")?.into())
+    Ok(serde_json::from_slice(&answer.stdout)?)
 }

@@ -5,7 +5,7 @@
 
 use libcrux_chacha20poly1305::{self as portable, xchacha20_poly1305 as extended};
 
-use super::{Avx2, Failure, TAG_LEN, avx2};
+use super::{Failure, TAG_LEN, Vector, vector};
 
 /// Encrypts `plaintext` into `sealed`.
 pub fn chacha20poly1305_seal(
@@ -15,7 +15,7 @@ pub fn chacha20poly1305_seal(
     plaintext: &[u8],
     sealed: &mut [u8],
 ) -> Result<(), Failure> {
-    seal_with(avx2(), key, nonce, aad, plaintext, sealed)
+    seal_with(vector(), key, nonce, aad, plaintext, sealed)
 }
 
 /// Decrypts `sealed` into `plaintext`, if its tag holds.
@@ -26,11 +26,11 @@ pub fn chacha20poly1305_open(
     sealed: &[u8],
     plaintext: &mut [u8],
 ) -> Result<(), Failure> {
-    open_with(avx2(), key, nonce, aad, sealed, plaintext)
+    open_with(vector(), key, nonce, aad, sealed, plaintext)
 }
 
 pub(super) fn seal_with(
-    cpu: Option<Avx2>,
+    cpu: Option<Vector>,
     key: &[u8; 32],
     nonce: &[u8; 12],
     aad: &[u8],
@@ -45,7 +45,7 @@ pub(super) fn seal_with(
 }
 
 pub(super) fn open_with(
-    cpu: Option<Avx2>,
+    cpu: Option<Vector>,
     key: &[u8; 32],
     nonce: &[u8; 12],
     aad: &[u8],

@@ -6,7 +6,7 @@ use libcrux_blake2::Blake2sBuilder;
 use libcrux_sha2::{Digest, Sha256};
 use zeroize::{Zeroize, Zeroizing};
 
-use super::{Avx2, Failure, avx2};
+use super::{Failure, Vector, vector};
 
 const BLOCK_LEN: usize = 64;
 const DIGEST_LEN: usize = 32;
@@ -43,7 +43,7 @@ pub(crate) fn blake2s_mac(key: &[u8], parts: &[&[u8]]) -> Result<[u8; 16], Failu
         return Err(Failure);
     }
     let mut tag = [0; 16];
-    blake2s_with(avx2(), key, parts.iter().copied(), &mut tag);
+    blake2s_with(vector(), key, parts.iter().copied(), &mut tag);
     Ok(tag)
 }
 
@@ -92,7 +92,7 @@ fn hmac_of<'a>(hash: Hash, key: &[u8], message: impl Message<'a>) -> [u8; 32] {
 fn digest<'a>(hash: Hash, message: impl Message<'a>) -> [u8; 32] {
     let mut digest = [0; DIGEST_LEN];
     match hash {
-        Hash::Blake2s => blake2s_with(avx2(), &[], message, &mut digest),
+        Hash::Blake2s => blake2s_with(vector(), &[], message, &mut digest),
         Hash::Sha256 => {
             let mut state = Sha256::new();
             pieces(message).for_each(|piece| state.update(piece));
@@ -104,7 +104,7 @@ fn digest<'a>(hash: Hash, message: impl Message<'a>) -> [u8; 32] {
 
 /// `key` has at most 32 bytes and `digest` 1 to 32.
 pub(super) fn blake2s_with<'a>(
-    cpu: Option<Avx2>,
+    cpu: Option<Vector>,
     key: &[u8],
     message: impl Iterator<Item = &'a [u8]> + Clone,
     digest: &mut [u8],

@@ -5,8 +5,6 @@
 
 mod aead;
 mod hash;
-#[cfg_attr(native_x86_64, path = "native/x86_64.rs")]
-#[cfg_attr(not(native_x86_64), path = "native/absent.rs")]
 mod native;
 #[cfg(test)]
 mod tests;
@@ -20,7 +18,7 @@ pub use aead::{chacha20poly1305_open, chacha20poly1305_seal};
 pub(crate) use aead::{xchacha20poly1305_open, xchacha20poly1305_seal};
 pub use hash::Hash;
 pub(crate) use hash::{blake2s, blake2s_mac, hkdf, hmac, sha256};
-use native::{Adx, Avx2};
+use native::{Adx, Vector};
 pub(crate) use x25519::{x25519, x25519_public};
 
 /// The length of a Poly1305 tag.
@@ -37,13 +35,13 @@ pub fn force_portable() {
     PORTABLE_ONLY.store(true, Ordering::Relaxed);
 }
 
-/// The ChaCha20-Poly1305 implementation in use: `"avx2"` or `"portable"`.
+/// The ChaCha20-Poly1305 implementation in use: `"avx2"`, `"neon"` or `"portable"`.
 pub fn cipher_name() -> &'static str {
-    if avx2().is_some() { "avx2" } else { "portable" }
+    vector().map_or("portable", Vector::name)
 }
 
-fn avx2() -> Option<Avx2> {
-    Avx2::detect().filter(|_| !PORTABLE_ONLY.load(Ordering::Relaxed))
+fn vector() -> Option<Vector> {
+    Vector::detect().filter(|_| !PORTABLE_ONLY.load(Ordering::Relaxed))
 }
 
 fn adx() -> Option<Adx> {

@@ -30,11 +30,11 @@ fn both<T>(native: Option<T>) -> impl Iterator<Item = Option<T>> {
 }
 
 /// Those, and the AVX2 build of ChaCha20 where the CPU prefers another.
-fn ciphers() -> impl Iterator<Item = Option<Avx2>> {
-    both(Avx2::detect()).chain(Avx2::without_avx512().map(Some))
+fn ciphers() -> impl Iterator<Item = Option<Vector>> {
+    both(Vector::detect()).chain(Vector::baseline().map(Some))
 }
 
-fn seal(cpu: Option<Avx2>, key: &[u8; 32], nonce: &[u8; 12], aad: &[u8], text: &[u8]) -> Vec<u8> {
+fn seal(cpu: Option<Vector>, key: &[u8; 32], nonce: &[u8; 12], aad: &[u8], text: &[u8]) -> Vec<u8> {
     let mut sealed = vec![0xaa; text.len() + TAG_LEN];
     seal_with(cpu, key, nonce, aad, text, &mut sealed).unwrap();
     sealed
@@ -63,30 +63,39 @@ fn assert_implementations_agree(key: &[u8; 32], nonce: &[u8; 12], aad: &[u8], te
     }
 }
 
-/// Without this, a broken probe would leave the other tests comparing portable with itself.
+/// The build script only warns if it fails, which would leave the other tests
+/// comparing portable with itself.
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 #[test]
 fn a_capable_cpu_gets_the_native_code() {
     let capable = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("adx");
-    assert_eq!(Avx2::detect().is_some() && Adx::detect().is_some(), capable);
+    assert_eq!(
+        Vector::detect().is_some() && Adx::detect().is_some(),
+        capable
+    );
 }
 
-/// The build script only warns if it cannot make that build.
-#[cfg(native_x86_64)]
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+#[test]
+fn every_arm64_cpu_gets_the_vector_cipher() {
+    assert_eq!(cipher_name(), "neon");
+}
+
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 #[test]
 fn a_cpu_with_avx512_gets_its_own_build_of_chacha20() {
     // `Debug` shows the function's address.
-    let [best, plain] = [Avx2::detect(), Avx2::without_avx512()].map(|cpu| format!("{cpu:?}"));
-    let (built, chosen) = (cfg!(native_avx512), best != plain);
-    let capable = is_x86_feature_detected!("avx512vl");
-    assert_eq!((built, chosen), (true, capable));
+    let [best, plain] = [Vector::detect(), Vector::baseline()].map(|cpu| format!("{cpu:?}"));
+    assert_eq!(best != plain, is_x86_feature_detected!("avx512vl"));
 }
 
 #[test]
-fn both_builds_of_chacha20_come_from_one_release() {
-    let mut manifest = include_str!("../../Cargo.toml").lines();
-    let pin = manifest.find(|line| line.starts_with("libcrux-hacl ="));
-    assert!(include_str!("../../build.rs").contains(pin.unwrap()));
+fn the_build_script_looks_for_the_pinned_sources() {
+    let manifest = include_str!("../../Cargo.toml");
+    for package in ["libcrux-hacl =", "libjade-sys ="] {
+        let pin = manifest.lines().find(|line| line.starts_with(package));
+        assert!(include_str!("../../build.rs").contains(pin.unwrap()));
+    }
 }
 
 #[test]
@@ -256,7 +265,7 @@ fn blake2s_passes_the_self_test_of_rfc_7693() {
         };
         std::iter::repeat_with(next).take(length).collect()
     };
-    for cpu in both(Avx2::detect()) {
+    for cpu in both(Vector::detect()) {
         let mut digests = Vec::new();
         for digest_len in [16, 20, 28, 32] {
             for message in [0, 3, 64, 65, 255, 1024].map(sequence) {
@@ -370,7 +379,7 @@ fn equality_sees_every_bit_and_the_length() {
     }
 }
 
-/// libjade's assembly does not say that it needs no executable stack.
+/// libjade's assembly does not itself say that it needs no executable stack.
 #[cfg(target_os = "linux")]
 #[test]
 fn linking_the_native_code_leaves_the_stack_unexecutable() {

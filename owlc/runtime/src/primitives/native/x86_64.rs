@@ -1,23 +1,21 @@
 //! Bindings to HACL* and libjade on x86-64, and the RFC 8439 composition over them.
 //!
-//! A value of [`Avx2`] or [`Adx`] shows that the CPU has those instructions. The
-//! C signatures have no `const`, hence the `cast_mut` on inputs that are only read.
+//! A value of [`Vector`] or [`Adx`] shows that the CPU has those instructions.
 
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::_mm256_zeroupper;
 use std::mem::MaybeUninit;
 
-use libcrux_hacl as hacl;
 use zeroize::Zeroize;
 
-use super::{Failure, TAG_LEN, equal};
+use super::hacl;
+use crate::primitives::{Failure, TAG_LEN, equal};
 
 /// Takes a length, output, input, key, nonce and first block number.
 type ChaCha20 = unsafe extern "C" fn(u32, *mut u8, *const u8, *const u8, *const u8, u32);
 
 unsafe extern "C" {
-    /// Built by libcrux-hacl, but missing from its bindings.
     fn Hacl_Chacha20_Vec256_chacha20_encrypt_256(
         length: u32,
         output: *mut u8,
@@ -27,8 +25,7 @@ unsafe extern "C" {
         counter: u32,
     );
 
-    /// The same function, as `build.rs` compiles it.
-    #[cfg(native_avx512)]
+    /// The same function, compiled for AVX-512.
     fn owl_chacha20_encrypt_avx512(
         length: u32,
         output: *mut u8,
@@ -37,6 +34,17 @@ unsafe extern "C" {
         nonce: *const u8,
         counter: u32,
     );
+
+    fn jade_onetimeauth_poly1305_amd64_avx2(
+        tag: *mut u8,
+        message: *const u8,
+        length: u64,
+        key: *const u8,
+    ) -> i32;
+
+    fn Hacl_Curve25519_64_secret_to_public(public: *mut u8, secret: *const u8);
+
+    fn Hacl_Curve25519_64_ecdh(shared: *mut u8, secret: *const u8, public: *const u8) -> bool;
 }
 
 /// One ChaCha20 block. The first of a message yields the Poly1305 key.
@@ -110,29 +118,28 @@ impl Drop for MacKey {
     }
 }
 
-fn length_u32(bytes: &[u8]) -> Result<u32, Failure> {
-    bytes.len().try_into().map_err(|_| Failure)
-}
-
 /// Holds a build of ChaCha20 that the CPU can run.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Avx2(ChaCha20);
+pub(crate) struct Vector(ChaCha20);
 
-impl Avx2 {
+impl Vector {
     /// The fastest for this CPU.
-    pub(super) fn detect() -> Option<Self> {
-        #[cfg(native_avx512)]
+    pub(crate) fn detect() -> Option<Self> {
         if is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl") {
-            return Self::without_avx512().and(Some(Self(owl_chacha20_encrypt_avx512)));
+            return Self::baseline().and(Some(Self(owl_chacha20_encrypt_avx512)));
         }
-        Self::without_avx512()
+        Self::baseline()
     }
 
-    pub(super) fn without_avx512() -> Option<Self> {
+    pub(crate) fn baseline() -> Option<Self> {
         is_x86_feature_detected!("avx2").then_some(Self(Hacl_Chacha20_Vec256_chacha20_encrypt_256))
     }
 
-    pub(super) fn seal(
+    pub(crate) fn name(self) -> &'static str {
+        "avx2"
+    }
+
+    pub(crate) fn seal(
         self,
         key: &[u8; 32],
         nonce: &[u8; 12],
@@ -153,24 +160,11 @@ impl Avx2 {
             *tag = self.poly1305(&mac_key, authenticated(frame, aad, length));
             return Ok(());
         }
-        // SAFETY: the CPU has AVX2. Each pointer is valid for the length passed with
-        // it or fixed by its type, and `ciphertext` is as long as `plaintext`.
-        unsafe {
-            hacl::Hacl_AEAD_Chacha20Poly1305_Simd256_encrypt(
-                ciphertext.as_mut_ptr(),
-                tag.as_mut_ptr(),
-                plaintext.as_ptr().cast_mut(),
-                length_u32(plaintext)?,
-                aad.as_ptr().cast_mut(),
-                length_u32(aad)?,
-                key.as_ptr().cast_mut(),
-                nonce.as_ptr().cast_mut(),
-            );
-        }
-        Ok(())
+        // SAFETY: the CPU has AVX2.
+        unsafe { hacl::seal(key, nonce, aad, plaintext, sealed) }
     }
 
-    pub(super) fn open(
+    pub(crate) fn open(
         self,
         key: &[u8; 32],
         nonce: &[u8; 12],
@@ -195,20 +189,8 @@ impl Avx2 {
             plaintext.copy_from_slice(&decrypted[BLOCK_LEN..][..length]);
             return Ok(());
         }
-        // SAFETY: as in `seal`.
-        let status = unsafe {
-            hacl::Hacl_AEAD_Chacha20Poly1305_Simd256_decrypt(
-                plaintext.as_mut_ptr(),
-                ciphertext.as_ptr().cast_mut(),
-                length_u32(ciphertext)?,
-                aad.as_ptr().cast_mut(),
-                length_u32(aad)?,
-                key.as_ptr().cast_mut(),
-                nonce.as_ptr().cast_mut(),
-                tag.as_ptr().cast_mut(),
-            )
-        };
-        if status == 0 { Ok(()) } else { Err(Failure) }
+        // SAFETY: the CPU has AVX2.
+        unsafe { hacl::open(key, nonce, aad, sealed, plaintext) }
     }
 
     /// Encrypts a frame from block 0 on, all but its room for the lengths.
@@ -242,11 +224,11 @@ impl Avx2 {
         // SAFETY: the CPU has AVX2. The call reads `message` and 32 bytes of key, and
         // writes 16 bytes of tag.
         unsafe {
-            libjade_sys::jade_onetimeauth_poly1305_amd64_avx2(
+            jade_onetimeauth_poly1305_amd64_avx2(
                 tag.as_mut_ptr(),
-                message.as_ptr().cast_mut(),
+                message.as_ptr(),
                 message.len() as u64,
-                key.0.as_ptr().cast_mut().cast(),
+                key.0.as_ptr().cast(),
             );
             // libjade leaves the registers' upper halves in use, which slows the SSE
             // code that follows on Intel CPUs.
@@ -255,56 +237,35 @@ impl Avx2 {
         tag
     }
 
-    pub(super) fn blake2s(self, key: &[u8], message: &[u8], digest: &mut [u8]) {
-        assert!(key.len() <= 32 && (1..=32).contains(&digest.len()));
-        let length = length_u32(message).expect("only short messages are gathered");
-        // SAFETY: AVX2 implies the AVX that this needs. Each pointer is valid for the
-        // length passed with it, and those are within the limits checked above.
-        unsafe {
-            hacl::Hacl_Hash_Blake2s_Simd128_hash_with_key(
-                digest.as_mut_ptr(),
-                digest.len() as u32,
-                message.as_ptr().cast_mut(),
-                length,
-                key.as_ptr().cast_mut(),
-                key.len() as u32,
-            );
-        }
+    pub(crate) fn blake2s(self, key: &[u8], message: &[u8], digest: &mut [u8]) {
+        // SAFETY: AVX2 implies the AVX that this needs.
+        unsafe { hacl::blake2s(key, message, digest) }
     }
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Adx(());
+pub(crate) struct Adx(());
 
 impl Adx {
-    pub(super) fn detect() -> Option<Self> {
+    pub(crate) fn detect() -> Option<Self> {
         (is_x86_feature_detected!("adx") && is_x86_feature_detected!("bmi2")).then_some(Self(()))
     }
 
-    pub(super) fn x25519_public(self, public: &mut [u8; 32], secret: &[u8; 32]) {
+    pub(crate) fn x25519_public(self, public: &mut [u8; 32], secret: &[u8; 32]) {
         // SAFETY: the CPU has ADX and BMI2, and both buffers have 32 bytes.
         unsafe {
-            hacl::Hacl_Curve25519_64_secret_to_public(
-                public.as_mut_ptr(),
-                secret.as_ptr().cast_mut(),
-            );
+            Hacl_Curve25519_64_secret_to_public(public.as_mut_ptr(), secret.as_ptr());
         }
     }
 
     /// Returns whether the shared secret is other than all zeros.
-    pub(super) fn x25519(
+    pub(crate) fn x25519(
         self,
         shared: &mut [u8; 32],
         secret: &[u8; 32],
         public: &[u8; 32],
     ) -> bool {
         // SAFETY: the CPU has ADX and BMI2, and all three buffers have 32 bytes.
-        unsafe {
-            hacl::Hacl_Curve25519_64_ecdh(
-                shared.as_mut_ptr(),
-                secret.as_ptr().cast_mut(),
-                public.as_ptr().cast_mut(),
-            )
-        }
+        unsafe { Hacl_Curve25519_64_ecdh(shared.as_mut_ptr(), secret.as_ptr(), public.as_ptr()) }
     }
 }
