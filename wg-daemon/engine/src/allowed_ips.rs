@@ -13,6 +13,7 @@ pub trait Owner: Clone {
     fn serial(&self) -> u64;
 }
 
+#[derive(Clone)]
 pub struct AllowedIps<T> {
     v4: PrefixMap<Ipv4Net, Entry<T>>,
     v6: PrefixMap<Ipv6Net, Entry<T>>,
@@ -22,6 +23,7 @@ pub struct AllowedIps<T> {
     insertions: u64,
 }
 
+#[derive(Clone)]
 struct Entry<T> {
     owner: T,
     insertion: u64,

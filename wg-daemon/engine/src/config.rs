@@ -1,20 +1,23 @@
 //! The device's configuration, and changes to it.
 //!
-//! A change applies whole or not at all, under an exclusive lock, so a packet sees the old
-//! configuration or the new. Our own key is never a peer's, and every allowed IP belongs to
-//! one configured peer.
+//! A change applies whole or not at all, and a packet sees the old tables or the new. A small
+//! change edits them under an exclusive lock. A large one edits a copy while packets go on, and
+//! takes the lock only to swap the two. Our own key is never a peer's, and every allowed IP
+//! belongs to one configured peer.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use parking_lot::RwLockUpgradableReadGuard;
 use wg_glue::{Identity, PresharedKey, PrivateKey, PublicKey};
 
 use crate::allowed_ips::AllowedIps;
 use crate::limits::{MAX_ALLOWED_IPS, MAX_PEERS};
 use crate::{Context, Device, Event, Peer};
+
+/// The most peers and prefixes that a change may touch while packets wait.
+const MAX_WORK_IN_PLACE: usize = 512;
 
 /// Changes to a device's configuration. The default changes nothing.
 #[derive(Debug, Default)]
@@ -96,10 +99,11 @@ impl PeerChange {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Config {
-    pub private_key: Option<PrivateKey>,
-    pub identity: Option<Identity>,
+    // A copy of the configuration shares these two, so that it leaves no key behind.
+    pub private_key: Option<Arc<PrivateKey>>,
+    pub identity: Option<Arc<Identity>>,
     pub peers: HashMap<PublicKey, Arc<Peer>>,
     pub allowed_ips: AllowedIps<Arc<Peer>>,
     peers_created: u64,
@@ -125,61 +129,127 @@ impl Config {
         }
         peers <= MAX_PEERS && prefixes <= MAX_ALLOWED_IPS
     }
+
+    /// Whether `changes` are quick enough to make while packets wait.
+    fn can_edit_in_place(&self, changes: &Changes) -> bool {
+        let new_key = changes.private_key.as_ref().map(Option::as_ref);
+        // A table that grows moves every entry.
+        let touches_all = changes.replace_peers
+            || new_key.is_some_and(|key| key != self.private_key.as_deref())
+            || self.peers.len() + changes.peers.len() > self.peers.capacity();
+        let mut work = match touches_all {
+            true => self.peers.len() + self.allowed_ips.len(),
+            false => 0,
+        };
+        for change in changes.peers.iter().take(MAX_WORK_IN_PLACE + 1) {
+            work += 1 + change.allowed_ips.len();
+            if work <= MAX_WORK_IN_PLACE
+                && (change.remove || change.replace_allowed_ips)
+                && let Some(peer) = self.peers.get(&change.public_key)
+            {
+                work += self.allowed_ips.of(peer).take(MAX_WORK_IN_PLACE).count();
+            }
+        }
+        work <= MAX_WORK_IN_PLACE
+    }
+}
+
+/// A configuration that is being changed.
+struct Edit<'a, 'cx> {
+    device: &'a Device,
+    config: &'a mut Config,
+    cx: &'a mut Context<'cx>,
+    /// Peers that have left the tables. They carry packets until the new tables are in use.
+    removed: Vec<Arc<Peer>>,
 }
 
 impl Device {
-    /// Applies all of `changes` at one instant, or fails and changes nothing.
+    /// Applies all of `changes`, or fails and changes nothing.
+    ///
+    /// The peers and their allowed IPs change at one instant, and no handshake sees half of a
+    /// change. However large it is, other threads go on moving packets. An existing peer's new
+    /// endpoint may then be in use a moment before the rest.
     pub fn configure(&self, changes: Changes, cx: &mut Context) -> Result<(), ConfigError> {
-        // Packets keep moving during the check, but no other change can come between.
-        let config = self.config.upgradable_read();
-        if !config.has_room_for(&changes) {
+        let _control = self.control.write();
+        let current = self.config.read();
+        if !current.has_room_for(&changes) {
             return Err(ConfigError::TooLarge);
         }
-        let mut config = RwLockUpgradableReadGuard::upgrade(config);
-        if changes.replace_peers {
-            config.allowed_ips = AllowedIps::default();
-            for peer in std::mem::take(&mut config.peers).into_values() {
-                self.lock(&peer, cx).remove();
-            }
-        }
-        if let Some(key) = changes.private_key {
-            self.set_private_key(&mut config, key, cx);
-        }
-        for change in changes.peers {
-            self.change_peer(&mut config, change, cx);
+        let removed = if current.can_edit_in_place(&changes) {
+            drop(current);
+            Edit::apply(self, &mut self.config.write(), changes, cx)
+        } else {
+            let mut copy = current.clone();
+            drop(current);
+            let removed = Edit::apply(self, &mut copy, changes, cx);
+            std::mem::swap(&mut *self.config.write(), &mut copy);
+            removed
+        };
+        for peer in removed {
+            self.lock(&peer, cx).remove();
         }
         Ok(())
     }
+}
 
-    fn set_private_key(&self, config: &mut Config, key: Option<PrivateKey>, cx: &mut Context) {
-        if config.private_key == key {
+impl<'a, 'cx> Edit<'a, 'cx> {
+    /// Returns the peers that are to be stopped.
+    fn apply(
+        device: &'a Device,
+        config: &'a mut Config,
+        changes: Changes,
+        cx: &'a mut Context<'cx>,
+    ) -> Vec<Arc<Peer>> {
+        let mut removed = Vec::new();
+        if changes.replace_peers {
+            config.allowed_ips = AllowedIps::default();
+            removed.extend(std::mem::take(&mut config.peers).into_values());
+        }
+        let mut edit = Self {
+            device,
+            config,
+            cx,
+            removed,
+        };
+        if let Some(key) = changes.private_key {
+            edit.set_private_key(key);
+        }
+        for change in changes.peers {
+            edit.change_peer(change);
+        }
+        edit.removed
+    }
+
+    fn set_private_key(&mut self, key: Option<PrivateKey>) {
+        let config = &mut *self.config;
+        if config.private_key.as_deref() == key.as_ref() {
             return;
         }
-        config.identity = key.as_ref().map(Identity::new);
-        config.private_key = key;
-        if let Some(own_key) = config.identity.as_ref().map(Identity::public_key) {
-            self.remove_peer(config, &own_key, cx);
+        config.identity = key.as_ref().map(Identity::new).map(Arc::new);
+        config.private_key = key.map(Arc::new);
+        if let Some(own_key) = config.identity.as_deref().map(Identity::public_key) {
+            self.remove_peer(&own_key);
         }
-        for peer in config.peers.values() {
-            self.lock(peer, cx).identity_changed();
-        }
-    }
-
-    fn remove_peer(&self, config: &mut Config, key: &PublicKey, cx: &mut Context) {
-        if let Some(peer) = config.peers.remove(key) {
-            config.allowed_ips.remove_all(&peer);
-            let mut peer = self.lock(&peer, cx);
-            peer.report(Event::Removed);
-            peer.remove();
+        for peer in self.config.peers.values() {
+            self.device.lock(peer, self.cx).identity_changed();
         }
     }
 
-    fn change_peer(&self, config: &mut Config, mut change: PeerChange, cx: &mut Context) {
+    fn remove_peer(&mut self, key: &PublicKey) {
+        if let Some(peer) = self.config.peers.remove(key) {
+            self.config.allowed_ips.remove_all(&peer);
+            self.device.lock(&peer, self.cx).report(Event::Removed);
+            self.removed.push(peer);
+        }
+    }
+
+    fn change_peer(&mut self, mut change: PeerChange) {
         if change.remove {
-            return self.remove_peer(config, &change.public_key, cx);
+            return self.remove_peer(&change.public_key);
         }
+        let config = &mut *self.config;
         let is_own_key =
-            config.identity.as_ref().map(Identity::public_key) == Some(change.public_key);
+            config.identity.as_deref().map(Identity::public_key) == Some(change.public_key);
         if is_own_key || change.update_only && !config.peers.contains_key(&change.public_key) {
             return;
         }
@@ -196,6 +266,6 @@ impl Device {
                 PrefixChange::Remove(prefix) => config.allowed_ips.remove(prefix, peer),
             }
         }
-        self.lock(peer, cx).change(change);
+        self.device.lock(peer, self.cx).change(change);
     }
 }

@@ -40,6 +40,13 @@ pub trait Output {
     /// Asks for [`Device::service`](crate::Device::service) to be called soon.
     fn wake(&mut self);
 
+    /// Whether so many datagrams for `remote` still wait to leave that more would be lost. The
+    /// device then drops packets for it, before it has paid for encrypting them. Handshake
+    /// messages and keepalives are always sent.
+    fn is_backlogged(&mut self, _remote: SocketAddr) -> bool {
+        false
+    }
+
     /// Gives the host an ICMP error about a packet that no peer can take. By default it is
     /// dropped, and the packet's sender waits for a timeout instead.
     fn inject(&mut self, _packet: &[u8]) {}

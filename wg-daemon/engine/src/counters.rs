@@ -77,6 +77,14 @@ drop_reasons! {
     SendFailed = "send_failed",
     /// The driver could not give the packet to the host.
     TunWriteFailed = "tun_write_failed",
+    /// For a peer whose earlier datagrams have not left the host yet.
+    PeerBacklog = "peer_backlog",
+    /// From one of the busiest sources, while the driver had more than it could decrypt.
+    Overload = "overload",
+    /// Found the driver's socket full.
+    SocketFull = "socket_full",
+    /// Found the queue from the host to the driver full.
+    TunQueueFull = "tun_queue_full",
 }
 
 impl fmt::Display for DropReason {

@@ -1,7 +1,8 @@
 //! The device: the tables that all peers share, and the work that is kept off the data path.
 //!
-//! Locks are taken in one order: the configuration, one peer, then any one of the smaller
-//! tables. No call holds two peers at once, and none waits for anything but these locks.
+//! Locks are taken in one order: the control lock, the configuration, one peer, then any one of
+//! the smaller tables. No call holds two peers at once, and none waits for anything but these
+//! locks. Packets never take the control lock, and the others are held only briefly.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
@@ -27,6 +28,9 @@ const SERVICE_SLICE: usize = 16;
 
 /// One WireGuard interface: a private key and any number of peers.
 pub struct Device {
+    /// Exclusive for the whole of a change, and shared by whatever makes handshakes or runs
+    /// timers. Those therefore never see a change half done.
+    pub(crate) control: RwLock<()>,
     pub(crate) config: RwLock<Config>,
     pub(crate) indices: Indices,
     pub(crate) schedule: Schedule,
@@ -53,6 +57,7 @@ impl Device {
     /// A device that is down, and has no key and no peers.
     pub fn new() -> Self {
         Self {
+            control: RwLock::default(),
             config: RwLock::default(),
             indices: Indices::default(),
             schedule: Schedule::default(),
@@ -71,19 +76,25 @@ impl Device {
     }
 
     /// Handles a bounded number of handshake messages and timers. Their Diffie-Hellmans take
-    /// long beside a packet, so a busy driver gives this call a thread of its own.
+    /// long beside a packet, so a busy driver gives this call a thread of its own. It also waits
+    /// for a [`configure`](Self::configure) on another thread, which packets do not.
     ///
     /// Returns when to call again, unless [`Output::wake`](crate::Output::wake) asks sooner.
     /// That is now if work is left, and `None` if no timer runs.
     pub fn service(&self, cx: &mut Context) -> Option<Instant> {
+        let _control = self.control.read();
         self.events.expect_poll();
-        let more_messages = (0..SERVICE_SLICE).all(|_| self.serve_handshake_queue(cx));
+        let more_messages = (0..SERVICE_SLICE).all(|_| self.serve_handshake_queues(cx));
+        // No more handshakes are begun while the answers to earlier ones wait.
+        if more_messages && self.has_expected_responses() {
+            return Some(cx.now.instant);
+        }
         for _ in 0..SERVICE_SLICE {
             let Some(peer) = self.schedule.pop_due(cx.now.instant) else {
                 break;
             };
             let config = self.config.read();
-            self.lock(&peer, cx).run_timers(config.identity.as_ref());
+            self.lock(&peer, cx).run_timers(config.identity.as_deref());
         }
         if more_messages {
             Some(cx.now.instant)
@@ -115,9 +126,9 @@ impl Device {
     ///
     /// [`PeerChange::handshake`]: crate::PeerChange::handshake
     pub fn initiate(&self, peer: &PublicKey, cx: &mut Context) {
-        let config = self.config.read();
+        let (_control, config) = (self.control.read(), self.config.read());
         if let Some(peer) = config.peers.get(peer).filter(|_| self.is_up()) {
-            self.lock(peer, cx).initiate_now(config.identity.as_ref());
+            self.lock(peer, cx).initiate_now(config.identity.as_deref());
         }
     }
 
@@ -125,7 +136,7 @@ impl Device {
     /// The configuration and the counters stay.
     pub fn set_up(&self, up: bool, cx: &mut Context) {
         // The lock is exclusive, so that no handshake finishes after the keys are erased.
-        let config = self.config.write();
+        let (_control, config) = (self.control.write(), self.config.read());
         if self.up.swap(up, Relaxed) == up {
             return;
         }

@@ -22,10 +22,14 @@ pub(crate) const COOKIE_SECRET_LIFETIME: Duration = Duration::from_secs(120);
 /// Short of the secret's lifetime, to allow for time in flight.
 pub(crate) const COOKIE_LIFETIME: Duration = Duration::from_secs(115);
 
-/// The depth of each of the two handshake queues.
-pub(crate) const MAX_QUEUED_HANDSHAKES: usize = 1024;
-/// The depth at which cookies are demanded.
-pub(crate) const UNDER_LOAD_DEPTH: usize = MAX_QUEUED_HANDSHAKES / 8;
+/// The depth of the queues of handshake messages that await a Diffie-Hellman.
+pub(crate) const MAX_QUEUED_HANDSHAKES: usize = 8192;
+/// The depth of the queue of those that await a cookie reply.
+pub(crate) const MAX_QUEUED_COOKIELESS: usize = 1024;
+/// The least depth at which cookies are demanded.
+pub(crate) const UNDER_LOAD_DEPTH: usize = 128;
+/// The wait at which they always are. It is well short of the time after which a peer tries again.
+pub(crate) const UNDER_LOAD_WAIT: Duration = Duration::from_secs(2);
 pub(crate) const UNDER_LOAD_LINGER: Duration = Duration::from_secs(1);
 pub(crate) const MAX_RATE_LIMITED_SOURCES: usize = 8192;
 

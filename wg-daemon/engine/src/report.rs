@@ -49,7 +49,7 @@ impl PeerReport {
 impl Device {
     /// The key that the device was configured with.
     pub fn private_key(&self) -> Option<PrivateKey> {
-        self.config.read().private_key.clone()
+        self.config.read().private_key.as_deref().cloned()
     }
 
     /// The key that peers know the device by.
@@ -57,7 +57,7 @@ impl Device {
         self.config
             .read()
             .identity
-            .as_ref()
+            .as_deref()
             .map(Identity::public_key)
     }
 

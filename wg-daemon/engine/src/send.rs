@@ -53,6 +53,9 @@ impl Device {
         let traffic_class = ecn::encapsulate(frame.header().traffic_class);
         let mtu = self.mtu.load(Relaxed);
         let session = locked.sending_session();
+        if session.is_some() && locked.is_backlogged(endpoint.remote) {
+            return Err(self.dropped(DropReason::PeerBacklog, frame.count()));
+        }
         let tickets = session
             .as_ref()
             .and_then(|keys| keys.reserve(frame.count()));

@@ -18,7 +18,7 @@ pub fn frames(input: &[u8]) {
     };
 
     // Whatever is merged must come apart into the same packets.
-    let Some(merged) = Merged::new(packets.iter().map(Vec::as_slice)) else {
+    let Some(merged) = Merged::with_udp(packets.iter().map(Vec::as_slice)) else {
         return;
     };
     let mut joined = merged.front().to_vec();

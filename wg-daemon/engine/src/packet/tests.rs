@@ -135,6 +135,40 @@ fn a_changed_or_missing_segment_ends_the_merge() {
 }
 
 #[test]
+fn like_datagrams_are_merged_on_request_and_come_apart_the_same() {
+    let merge_udp = |packets: &[Vec<u8>]| Merged::with_udp(packets.iter().map(Vec::as_slice));
+    for v4 in [true, false] {
+        let (from, to) = addresses(v4);
+        let packets = split(&samples::udp(from, to, &payload(6950)), 100);
+        assert!(merge(&packets).is_none());
+        for (packets, count) in [(&packets[..], 64), (&packets[64..], 6)] {
+            let merged = merge_udp(packets).unwrap();
+            assert!(merged.is_udp() && merged.count == count);
+            let (offload, headers) = merged.front().split_first_chunk().unwrap();
+            let payloads = packets[..count]
+                .iter()
+                .flat_map(|it| &it[merged.payload_start..]);
+            let joined: Vec<u8> = headers.iter().chain(payloads).copied().collect();
+            let apart = emit(vnet::Header::from_bytes(offload), &joined, 1420).unwrap();
+            assert!(
+                apart
+                    .into_iter()
+                    .map(unpadded)
+                    .eq(packets[..count].iter().cloned())
+            );
+        }
+        for at in 0..packets[2].len() {
+            let mut packets = packets[..4].to_vec();
+            packets[2][at] ^= 0x04;
+            assert_eq!(merge_udp(&packets).unwrap().count, 2, "byte {at}");
+        }
+        // The host could not give an empty datagram back.
+        let empty = samples::udp(from, to, b"");
+        assert!(merge_udp(&[empty.clone(), empty]).is_none());
+    }
+}
+
+#[test]
 fn a_frame_whose_offsets_point_outside_it_or_into_its_ip_header_is_refused() {
     let (from, to) = addresses(true);
     let packet = samples::tcp(from, to, 0, &payload(100));

@@ -39,6 +39,8 @@ pub(super) struct Handshake {
 struct Initiation {
     state: InitiationSent,
     index: u32,
+    /// No response has come yet, true or false.
+    is_unanswered: bool,
 }
 
 impl Handshake {
@@ -85,7 +87,11 @@ impl LockedPeer<'_, '_> {
             return false;
         };
         self.report(Event::InitiationSent);
-        self.state.handshake.initiation = Some(Box::new(Initiation { state, index }));
+        self.state.handshake.initiation = Some(Box::new(Initiation {
+            state,
+            index,
+            is_unanswered: true,
+        }));
         self.send_handshake_message(&message, mac, index);
         true
     }
@@ -156,6 +162,12 @@ impl LockedPeer<'_, '_> {
         Ok(())
     }
 
+    /// Returns true once for each initiation: for the first response that names its index.
+    pub fn claim_response(&mut self, index: u32) -> bool {
+        let initiation = self.state.handshake.initiation.as_mut();
+        initiation.is_some_and(|it| it.index == index && std::mem::take(&mut it.is_unanswered))
+    }
+
     /// Finishes the handshake that we began under `index` (section 5.4.3).
     pub fn receive_response(
         &mut self,
@@ -172,7 +184,11 @@ impl LockedPeer<'_, '_> {
         let session = match state.receive_response(identity, &remote, message) {
             Ok(session) => session,
             Err((state, reject)) => {
-                *pending = Some(Box::new(Initiation { state, index }));
+                *pending = Some(Box::new(Initiation {
+                    state,
+                    index,
+                    is_unanswered: false,
+                }));
                 if reject == Reject::BadResponse {
                     self.note(Problem::WrongPresharedKey);
                 }

@@ -54,6 +54,17 @@ impl LockedPeer<'_, '_> {
         keypair.map(|keypair| Arc::clone(&keypair.session))
     }
 
+    /// Whether the driver has no room for packets to `remote`. They count as unanswered all the
+    /// same, so that a dead path ends in a handshake and a diagnosis.
+    #[inline]
+    pub fn is_backlogged(&mut self, remote: SocketAddr) -> bool {
+        let is_backlogged = self.cx.out.is_backlogged(remote);
+        if is_backlogged {
+            self.state.timers.data_sent(self.cx.now.instant);
+        }
+        is_backlogged
+    }
+
     /// Keeps the frame's packets until there are keys.
     pub fn hold(&mut self, frame: Frame, traffic_class: u8, mtu: usize) {
         frame.emit(mtu, |padded| {

@@ -29,6 +29,8 @@ pub struct Outbox {
     /// What the host got from the device.
     pub packets: Vec<Vec<u8>>,
     pub dedicated: Vec<SocketAddr>,
+    /// Where the driver has no room for more packets.
+    pub backlogged: Option<SocketAddr>,
     woken: bool,
 }
 
@@ -36,6 +38,10 @@ impl Output for Outbox {
     fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
         let datagram = (route.endpoint.remote, vec![0; len]);
         &mut self.datagrams.push_mut(datagram).1
+    }
+
+    fn is_backlogged(&mut self, remote: SocketAddr) -> bool {
+        self.backlogged == Some(remote)
     }
 
     fn inject(&mut self, packet: &[u8]) {

@@ -4,6 +4,7 @@ mod configuration;
 mod diagnosis;
 mod hostile;
 mod interface;
+mod load;
 mod soak;
 mod timers;
 

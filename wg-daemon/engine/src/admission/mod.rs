@@ -1,39 +1,31 @@
 //! Which handshake messages get the cost of a Diffie-Hellman (whitepaper, section 5.3).
 //!
 //! The data path does only the two MAC checks and queues the message. Under
-//! load, messages without a cookie go to a second queue, to be answered with
-//! one, so a flood cannot crowd out those that have one. Both queues have a bound.
+//! load, messages without a cookie go to a queue of their own, to be answered with
+//! one, so a flood cannot crowd out those that have one.
+//!
+//! The first response to each of our initiations needs no cookie. It names a random index, so
+//! nobody off the path can forge it, and its cost is bounded by our own initiations.
 
-use std::collections::{HashMap, VecDeque};
+mod queues;
+
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, INITIATION_LEN, Identity, Reject};
+use wg_glue::{COOKIE_REPLY_LEN, CookieSecret, Header, Identity, Reject};
 
 use crate::config::Config;
-use crate::limits::{
-    COOKIE_SECRET_LIFETIME, MAX_QUEUED_HANDSHAKES, UNDER_LOAD_DEPTH, UNDER_LOAD_LINGER,
-};
-use crate::rate_limit::{SourceLimiter, network_of};
+use crate::limits::{COOKIE_SECRET_LIFETIME, MAX_QUEUED_HANDSHAKES};
+use crate::rate_limit::SourceLimiter;
 use crate::{Context, Device, DropReason, Endpoint, Instant, Route};
-
-/// Once the cookie queue is half full, the places that one source may take in it.
-const FAIR_SHARE: usize = 8;
+use queues::{Queued, Queues};
 
 #[derive(Default)]
 pub(crate) struct Admission {
-    admitted: VecDeque<Queued>,
-    cookieless: VecDeque<Queued>,
-    cookieless_by_source: HashMap<IpAddr, usize>,
-    under_load_until: Instant,
+    queues: Queues,
     secret: Option<(Arc<CookieSecret>, Instant)>,
     limiter: SourceLimiter,
-}
-
-struct Queued {
-    message: ArrayVec<u8, INITIATION_LEN>,
-    from: Endpoint,
 }
 
 impl Device {
@@ -45,7 +37,7 @@ impl Device {
         cx: &mut Context,
     ) -> Result<(), DropReason> {
         let config = self.config.read();
-        let identity = config.identity.as_ref().ok_or(DropReason::NotRunning)?;
+        let identity = config.identity.as_deref().ok_or(DropReason::NotRunning)?;
         if let Err(reject) = identity.check_mac1(message) {
             if Header::parse(message) == Some(Header::Initiation) {
                 self.strangers
@@ -57,28 +49,55 @@ impl Device {
         let queued = Queued {
             message: message.try_into().map_err(|_| DropReason::Malformed)?,
             from,
+            since: cx.now.instant,
         };
+        let is_expected = self.claim_response(message, cx);
         let mut admission = self.admission.lock();
-        let was_idle = admission.admitted.is_empty() && admission.cookieless.is_empty();
-        admission.push(identity, queued, cx)?;
+        let was_idle = admission.queues.is_empty();
+        if is_expected {
+            let expected = &mut admission.queues.expected;
+            expected.push(queued, MAX_QUEUED_HANDSHAKES)?;
+        } else {
+            admission.push(identity, queued, cx)?;
+        }
         if was_idle {
             cx.out.wake();
         }
         Ok(())
     }
 
+    /// Whether `message` is the first response to an initiation of ours.
+    fn claim_response(&self, message: &[u8], cx: &mut Context) -> bool {
+        let Some(Header::Response { receiver }) = Header::parse(message) else {
+            return false;
+        };
+        let peer = self.indices.peer(receiver);
+        peer.is_some_and(|peer| self.lock(&peer, cx).claim_response(receiver))
+    }
+
+    /// Whether responses that we asked for are waiting.
+    pub(crate) fn has_expected_responses(&self) -> bool {
+        self.admission.lock().queues.expected.len() > 0
+    }
+
     /// Handles one message from each queue. Returns whether there was any.
-    pub(crate) fn serve_handshake_queue(&self, cx: &mut Context) -> bool {
+    pub(crate) fn serve_handshake_queues(&self, cx: &mut Context) -> bool {
         let config = self.config.read();
-        let identity = config.identity.as_ref().filter(|_| self.is_up());
-        let (admitted, cookieless) = self.admission.lock().pop();
+        let identity = config.identity.as_deref().filter(|_| self.is_up());
+        let now = cx.now.instant;
+        let (expected, admitted, cookieless) = {
+            let queues = &mut self.admission.lock().queues;
+            self.count_drops(DropReason::HandshakeQueueFull, queues.drop_abandoned(now));
+            let (expected, admitted) = (queues.expected.pop(), queues.admitted.pop());
+            (expected, admitted, queues.cookieless.pop())
+        };
         if let Some(queued) = &cookieless {
             self.count_drops(DropReason::CookieRequired, 1);
             if let Some(identity) = identity {
                 self.send_cookie(identity, queued, cx);
             }
         }
-        if let Some(Queued { message, from }) = &admitted {
+        let mut serve = |Queued { message, from, .. }: &Queued| {
             let result = match (identity, Header::parse(message)) {
                 (None, _) => Err(DropReason::NotRunning),
                 (Some(identity), Some(Header::Response { receiver })) => {
@@ -88,11 +107,15 @@ impl Device {
                     self.receive_initiation(&config, identity, message, *from, cx)
                 }
             };
-            if let Err(reason) = result {
-                self.count_drops(reason, 1);
-            }
+            result.map_err(|reason| self.dropped(reason, 1)).is_ok()
+        };
+        if let Some(queued) = &expected {
+            serve(queued);
         }
-        admitted.is_some() || cookieless.is_some()
+        if let Some(succeeded) = admitted.as_ref().map(serve) {
+            self.admission.lock().queues.note_outcome(succeeded, now);
+        }
+        expected.is_some() || admitted.is_some() || cookieless.is_some()
     }
 
     fn receive_initiation(
@@ -157,52 +180,18 @@ impl Admission {
         cx: &mut Context,
     ) -> Result<(), DropReason> {
         let now = cx.now.instant;
-        if self.admitted.len().max(self.cookieless.len()) >= UNDER_LOAD_DEPTH {
-            self.under_load_until = now + UNDER_LOAD_LINGER;
-        }
-        if now < self.under_load_until {
+        if self.queues.is_under_load(&queued) {
             let remote = queued.from.remote;
             let source = source_bytes(remote);
             let checked = identity.check_mac2(self.secret(cx), &queued.message, &source);
             if checked.is_err() {
-                return self.push_cookieless(queued);
+                return self.queues.push_cookieless(queued);
             }
             if !self.limiter.allow(remote.ip(), now) {
                 return Err(DropReason::RateLimited);
             }
         }
-        if self.admitted.len() >= MAX_QUEUED_HANDSHAKES {
-            return Err(DropReason::HandshakeQueueFull);
-        }
-        self.admitted.push_back(queued);
-        Ok(())
-    }
-
-    fn push_cookieless(&mut self, queued: Queued) -> Result<(), DropReason> {
-        let source = network_of(queued.from.remote.ip());
-        let share = self.cookieless_by_source.get(&source).map_or(0, |n| *n);
-        let limit = if share < FAIR_SHARE {
-            MAX_QUEUED_HANDSHAKES
-        } else {
-            MAX_QUEUED_HANDSHAKES / 2
-        };
-        if self.cookieless.len() >= limit {
-            return Err(DropReason::HandshakeQueueFull);
-        }
-        self.cookieless_by_source.insert(source, share + 1);
-        self.cookieless.push_back(queued);
-        Ok(())
-    }
-
-    fn pop(&mut self) -> (Option<Queued>, Option<Queued>) {
-        let cookieless = self.cookieless.pop_front();
-        if let Some(queued) = &cookieless {
-            let source = network_of(queued.from.remote.ip());
-            if let Some(share @ 2..) = self.cookieless_by_source.remove(&source) {
-                self.cookieless_by_source.insert(source, share - 1);
-            }
-        }
-        (self.admitted.pop_front(), cookieless)
+        self.queues.admitted.push(queued, MAX_QUEUED_HANDSHAKES)
     }
 
     fn secret(&mut self, cx: &mut Context) -> &Arc<CookieSecret> {
