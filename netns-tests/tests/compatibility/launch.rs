@@ -123,7 +123,7 @@ fn boringtuns_flags_and_variables_are_taken() {
 /// A new link's name and an open descriptor of it. Making one takes an ioctl, so
 /// a daemon is started to do that, and stopped once its descriptor is copied.
 fn open_tun(host: &Namespace, offload_header: bool) -> (String, OwnedFd) {
-    let launch = Launch::ours().env("WG_THREADS", "1");
+    let launch = Launch::ours().arg("--disable-multi-queue");
     let launch = launch.env("WG_TUN_OFFLOAD", &offload_header.to_string());
     let maker = Daemon::start(host, launch);
     let pid = maker.process.pid();

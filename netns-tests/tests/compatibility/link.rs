@@ -29,10 +29,7 @@ fn a_new_link_looks_like_the_linux_drivers() {
         "{link}"
     );
     let link = host.run(&format!("ip link set {name} up; ip address show {name}"));
-    assert!(
-        link.contains("noqueue") && !link.contains("inet6"),
-        "{link}"
-    );
+    assert!(!link.contains("inet6"), "{link}");
     let redirects = format!("cat /proc/sys/net/ipv4/conf/{{all,{name}}}/send_redirects");
     assert_eq!(host.run(&redirects), "0\n0");
     wait_until("a random port", || !host.run("ss -Hlun").is_empty());

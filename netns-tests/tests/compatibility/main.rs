@@ -14,6 +14,7 @@ mod load;
 mod logs;
 mod marks;
 mod offloads;
+mod overload;
 mod privileges;
 mod routing;
 mod traffic;

@@ -39,7 +39,7 @@ pub struct Options {
           action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     tun_offload: bool,
 
-    /// Merge TCP segments before writing them to the TUN device
+    /// Merge packets of one flow before writing them to the TUN device
     #[arg(long, env = "WG_TUN_MERGE", value_name = "BOOL", default_value = "true",
           action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     tun_merge: bool,

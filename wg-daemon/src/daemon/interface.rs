@@ -45,6 +45,8 @@ struct State {
     awaits_settings: bool,
     /// Our network namespace, if the link is there too.
     namespace: Option<u64>,
+    /// The link's own count of drops when we last read it.
+    link_drops: Option<u64>,
 }
 
 impl Interface {
@@ -64,6 +66,7 @@ impl Interface {
                 bind_failed: false,
                 awaits_settings: false,
                 namespace: None,
+                link_drops: None,
             }),
         }
     }
@@ -82,6 +85,7 @@ impl Interface {
     /// All but the peers.
     pub fn report(&self) -> Report {
         let (datapath, device) = (self.datapath, &self.datapath.device);
+        datapath.count_socket_drops();
         let sockets = datapath.sockets();
         let offloads = [
             ("tun_offload", datapath.tun.has_offloads()),
@@ -189,6 +193,7 @@ impl Interface {
             Ok(state) => {
                 let is_here = !state.is_in_other_namespace;
                 self.state.lock().namespace = link.own_namespace.filter(|_| is_here);
+                self.count_link_drops(state.dropped);
                 self.match_link(&state) && is_here
             }
             Err(error) if tun::is_deleted(&error) => {
@@ -201,6 +206,14 @@ impl Interface {
             }
         };
         self.needs_polling.send_replace(!is_settled);
+    }
+
+    /// What a link dropped before we took it over is not ours to count.
+    fn count_link_drops(&self, total: u64) {
+        let before = self.state.lock().link_drops.replace(total);
+        let new = total.saturating_sub(before.unwrap_or(total));
+        let device = &self.datapath.device;
+        device.count_drops(DropReason::TunQueueFull, new as usize);
     }
 
     /// Returns once it is worth following the link without having heard of a change.

@@ -92,7 +92,7 @@ pub fn detach(parent: Parent, settings: &Settings) -> Result<(), Error> {
 
 pub async fn create_tun(name: &str, settings: &Settings) -> Result<Tun, Error> {
     let queues = match settings.multi_queue {
-        true => settings.workers,
+        true => datapath::queues_for(settings.workers),
         false => 1,
     };
     let tun = Tun::create(name, queues, settings.tun_offload, DEFAULT_MTU as u16);

@@ -10,7 +10,7 @@ pub struct Settings {
     pub foreground: bool,
     pub log: log::Settings,
     pub workers: usize,
-    /// Each worker reads a queue of its own on the TUN device.
+    /// The TUN device has several queues, over which the kernel spreads the flows.
     pub multi_queue: bool,
     pub tun_offload: bool,
     pub tun_merge: bool,

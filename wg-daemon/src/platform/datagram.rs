@@ -47,6 +47,8 @@ impl SendError {
     pub const SOCKET_FULL: Self = Self(Errno::EAGAIN);
     /// The host lacks the message's address family.
     pub const NO_SOCKET: Self = Self(Errno::EAFNOSUPPORT);
+    /// How the kernel refuses a message of too many segments, among other things.
+    pub const INVALID: Self = Self(Errno::EINVAL);
 
     pub fn errno(self) -> i32 {
         self.0 as i32
@@ -276,6 +278,8 @@ pub struct Receiver {
 }
 
 struct Received {
+    /// Where in the slots it starts.
+    start: usize,
     len: usize,
     segment_len: usize,
     arrival: Arrival,
@@ -305,10 +309,11 @@ impl Receiver {
         // SAFETY: each header points into `parts` and `self.slots`, with their true
         // lengths. Both outlive the call, and nothing else uses them meanwhile.
         let filled = unsafe { transfer(libc::SYS_recvmmsg, socket, &mut headers) }?;
-        for (header, part) in headers.iter().zip(&parts).take(filled) {
+        for (number, (header, part)) in headers.iter().zip(&parts).take(filled).enumerate() {
             let len = header.msg_len as usize;
             let (arrival, segment_len) = part.arrival(header.msg_hdr.msg_controllen as _);
             self.received.push(Received {
+                start: number * SLOT_LEN,
                 len,
                 segment_len: segment_len.unwrap_or(len).max(1),
                 arrival,
@@ -317,16 +322,33 @@ impl Receiver {
         Ok((filled, self.received.iter().map(|each| each.len).sum()))
     }
 
-    /// Calls `each` with every datagram of the batch, as it was before GRO.
-    pub fn for_each(&self, mut each: impl FnMut(&[u8], &Arrival)) {
-        for (slot, message) in self.slots.chunks_exact(SLOT_LEN).zip(&self.received) {
-            if message.len == 0 {
-                each(&[], &message.arrival);
-            }
-            for datagram in slot[..message.len].chunks(message.segment_len) {
-                each(datagram, &message.arrival);
-            }
-        }
+    /// Keeps the messages that `keep` accepts, given their source, and their datagrams and bytes.
+    pub fn retain(&mut self, mut keep: impl FnMut(SocketAddr, (usize, usize)) -> bool) {
+        self.received.retain(|message| {
+            let size = (message.datagrams(), message.len);
+            keep(message.arrival.from.remote, size)
+        });
+    }
+
+    /// Every datagram of the batch, as it was before GRO.
+    pub fn datagrams(&self) -> impl Iterator<Item = (&[u8], &Arrival)> {
+        self.received.iter().flat_map(|message| {
+            let bytes = &self.slots[message.start..][..message.len];
+            (0..message.datagrams()).map(move |number| {
+                let rest = &bytes[number * message.segment_len..];
+                (
+                    &rest[..rest.len().min(message.segment_len)],
+                    &message.arrival,
+                )
+            })
+        })
+    }
+}
+
+impl Received {
+    /// An empty message is one empty datagram.
+    fn datagrams(&self) -> usize {
+        self.len.div_ceil(self.segment_len).max(1)
     }
 }
 

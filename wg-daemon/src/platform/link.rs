@@ -5,13 +5,11 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
-use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::link::{
     AfSpecInet6, AfSpecUnspec, In6AddrGenMode, LinkAttribute, LinkFlags, LinkMessage,
 };
 use rtnetlink::packet_route::nsid::{NsidAttribute, NsidMessage};
-use rtnetlink::packet_route::tc::{TcAttribute, TcHandle, TcMessage};
 
 use super::netlink::Connection;
 use super::tun::{self, Tun};
@@ -27,6 +25,8 @@ pub struct LinkState {
     pub is_up: bool,
     pub mtu: usize,
     pub is_in_other_namespace: bool,
+    /// The frames that the link has ever had no room for.
+    pub dropped: u64,
 }
 
 impl Link {
@@ -59,7 +59,13 @@ impl Link {
             LinkAttribute::Mtu(mtu) => Some(*mtu as usize),
             _ => None,
         });
+        let mut attributes = link.attributes.iter();
+        let dropped = attributes.find_map(|attribute| match attribute {
+            LinkAttribute::Stats64(counts) => Some(counts.tx_dropped),
+            _ => None,
+        });
         Ok(LinkState {
+            dropped: dropped.unwrap_or_default(),
             index: link.header.index,
             is_up: link.header.flags.contains(LinkFlags::Up),
             mtu: mtu.ok_or(io::ErrorKind::InvalidData)?,
@@ -90,6 +96,10 @@ impl Link {
 
     /// Makes a new link look like one of the Linux driver's, in the ways that tun-rs has
     /// no call for. The tunnel works without any of this, and containers forbid some of it.
+    ///
+    /// Unlike the driver's, it keeps its queueing discipline. Without one, TCP hears of a drop
+    /// among the pieces of a segment, and takes the whole for unsent. It then ignores the
+    /// acknowledgements of the pieces that did arrive, and can stall for good.
     pub async fn set_defaults(&self, tun: &Tun) {
         let (Ok(name), Ok(LinkState { index, .. })) = (tun.name(), self.state(tun).await) else {
             return;
@@ -99,18 +109,8 @@ impl Link {
         no_address.header.index = index;
         no_address.attributes = vec![LinkAttribute::AfSpecUnspec(vec![AfSpecUnspec::Inet6(mode)])];
         let no_address = Message::SetLink(no_address);
-        let mut no_queue = TcMessage::with_index(index.cast_signed());
-        no_queue.header.parent = TcHandle::ROOT;
-        no_queue.attributes = vec![TcAttribute::Kind("noqueue".into())];
-        let no_queue = Message::NewQueueDiscipline(no_queue);
-
-        for (what, message, flags) in [
-            ("turn off the link-local address", no_address, 0),
-            ("remove the queue", no_queue, NLM_F_CREATE | NLM_F_REPLACE),
-        ] {
-            if let Err(error) = self.netlink.request(message, flags).await {
-                log::debug!("cannot {what}: {error}");
-            }
+        if let Err(error) = self.netlink.request(no_address, 0).await {
+            log::debug!("cannot turn off the link-local address: {error}");
         }
         // Forwarding between peers leaves by the link it came in on, which would
         // draw redirects. They are sent if either of these is set.

@@ -72,10 +72,23 @@ impl Poller {
     }
 }
 
+/// The positions of those among the first `N` of `fds` that are readable now.
+pub fn readable<const N: usize>(fds: &[impl AsFd]) -> io::Result<ArrayVec<usize, N>> {
+    let watch = |fd| PollFd::new(AsFd::as_fd(fd), PollFlags::POLLIN);
+    let mut fds: ArrayVec<_, N> = fds.iter().take(N).map(watch).collect();
+    wait(&mut fds, PollTimeout::ZERO)?;
+    let is_ready = |&at: &usize| fds[at].any() == Some(true);
+    Ok((0..fds.len()).filter(is_ready).collect())
+}
+
 /// Sleeps until one of `fds` is readable, or a signal comes.
 pub fn wait_for_any<const N: usize>(fds: [BorrowedFd; N]) -> io::Result<()> {
     let mut fds = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-    match nix::poll::poll(&mut fds, PollTimeout::NONE) {
+    wait(&mut fds, PollTimeout::NONE)
+}
+
+fn wait(fds: &mut [PollFd], timeout: PollTimeout) -> io::Result<()> {
+    match nix::poll::poll(fds, timeout) {
         Ok(_) | Err(nix::errno::Errno::EINTR) => Ok(()),
         Err(errno) => Err(errno.into()),
     }

@@ -17,6 +17,9 @@ use super::check;
 use wg_engine::offload;
 
 const NODE: &str = "/dev/net/tun";
+/// Until 6.8.5, Linux lost merged datagrams that were bound for a tunnel such as VXLAN, and some
+/// releases of 6.10 refused them. No call shows the first fault, so the version must.
+const SPLITS_UDP_SAFELY: (u32, u32) = (6, 11);
 
 pub struct Tun {
     queues: Vec<File>,
@@ -26,6 +29,7 @@ pub struct Tun {
     detached: Option<File>,
     has_header: bool,
     offloads: bool,
+    takes_merged_udp: bool,
 }
 
 impl Tun {
@@ -52,8 +56,10 @@ impl Tun {
             for _ in 0..queues {
                 files.push(into_file(open_queue(&name, offloads, true)?));
             }
+            // A detached file keeps its number, and what is written to it carries that number
+            // through the stack. The last file's would name no queue, which RPS warns of.
             let mut request = request("", IFF_DETACH_QUEUE);
-            interface_ioctl(&files[queues], libc::TUNSETQUEUE, &mut request)?;
+            interface_ioctl(&files[0], libc::TUNSETQUEUE, &mut request)?;
         }
         Self::adopt(files, offloads)
     }
@@ -82,9 +88,9 @@ impl Tun {
         }
         let tcp = libc::TUN_F_CSUM | libc::TUN_F_TSO4 | libc::TUN_F_TSO6;
         let udp = libc::TUN_F_USO4 | libc::TUN_F_USO6;
-        let offloads = offloads
-            && has_header
-            && (set_offloads(first, tcp | udp).is_ok() || set_offloads(first, tcp).is_ok());
+        let offloads = offloads && has_header;
+        let has_udp = offloads && set_offloads(first, tcp | udp).is_ok();
+        let offloads = has_udp || offloads && set_offloads(first, tcp).is_ok();
         if !offloads {
             // A persistent link keeps its last user's offloads. Where this is
             // refused, they could not have been turned on either.
@@ -95,6 +101,7 @@ impl Tun {
             detached,
             has_header,
             offloads,
+            takes_merged_udp: has_udp && kernel_version() >= Some(SPLITS_UDP_SAFELY),
         })
     }
 
@@ -123,6 +130,10 @@ impl Tun {
 
     pub fn has_offloads(&self) -> bool {
         self.offloads
+    }
+
+    pub fn takes_merged_udp(&self) -> bool {
+        self.takes_merged_udp
     }
 
     /// The link's present name. Fails as [`is_deleted`] once the link is gone.
@@ -164,6 +175,12 @@ pub fn own_namespace() -> io::Result<File> {
     let (family, kind) = (AddressFamily::INET, SocketType::DGRAM);
     let socket = rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
     namespace_by(socket.as_fd(), libc::SIOCGSKNS as libc::Ioctl)
+}
+
+fn kernel_version() -> Option<(u32, u32)> {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 fn namespace_by(fd: BorrowedFd, request: libc::Ioctl) -> io::Result<File> {

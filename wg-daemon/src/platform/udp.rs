@@ -6,7 +6,9 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET, SOL_UDP, c_int};
@@ -16,6 +18,13 @@ use wg_engine::Endpoint;
 
 /// Enough for a few milliseconds at full speed, during which a worker may be descheduled.
 const BUFFER_BYTES: c_int = 4 << 20;
+/// The most sockets of each family that only send. Each is opened when it is first needed.
+pub const LANES: usize = 64;
+const LANE_BUFFER_BYTES: c_int = 2 << 20;
+/// A socket that is bound to a multicast address sends from the route's address, and takes no
+/// datagram from the wildcard sockets. These two are set aside for documentation.
+const LANE_V4: Ipv4Addr = Ipv4Addr::new(233, 252, 0, 1);
+const LANE_V6: Ipv6Addr = Ipv6Addr::new(0xff0e, 0, 0, 0, 0, 0xdb8, 0, 1);
 /// A random IPv4 port may be taken on IPv6.
 const RANDOM_PORT_ATTEMPTS: usize = 100;
 
@@ -50,6 +59,9 @@ struct Wildcards {
     v4: Vec<UdpSocket>,
     /// Empty on a host without IPv6.
     v6: Vec<UdpSocket>,
+    /// By family.
+    lanes: [[OnceLock<UdpSocket>; LANES]; 2],
+    drops_taken: AtomicU32,
 }
 
 /// A socket for one path, whose routes the kernel remembers instead of looking them up.
@@ -57,6 +69,28 @@ struct Connected {
     socket: UdpSocket,
     local: IpAddr,
     remote: SocketAddr,
+    drops_taken: AtomicU32,
+}
+
+/// The kernel's account of a socket's buffers.
+pub struct Usage {
+    pub receiving: Fill,
+    pub sending: Fill,
+    /// Wraps around. Datagrams that came joined count as one.
+    drops: u32,
+}
+
+/// Bytes of a buffer, with the kernel's overhead.
+#[derive(Clone, Copy)]
+pub struct Fill {
+    pub used: usize,
+    pub size: usize,
+}
+
+impl Fill {
+    pub fn exceeds(self, sixteenths: usize) -> bool {
+        self.used > self.size * sixteenths / 16
+    }
 }
 
 impl Sockets {
@@ -95,7 +129,12 @@ impl Sockets {
         };
         Ok(Self {
             connected: None,
-            wildcards: Arc::new(Wildcards { v4, v6 }),
+            wildcards: Arc::new(Wildcards {
+                v4,
+                v6,
+                lanes: [const { [const { OnceLock::new() }; LANES] }; 2],
+                drops_taken: 0.into(),
+            }),
             port,
             gso: false,
             gro: false,
@@ -109,37 +148,87 @@ impl Sockets {
         let Some(local) = path.local.map(|local| local.ip).filter(IpAddr::is_ipv4) else {
             return Ok(None);
         };
-        let (remote, group) = (path.remote, self.group(Family::V4));
-
-        let socket = UdpSocket::from(open(Family::V4)?);
-        let mark = socket::getsockopt(&group[0], sockopt::Mark)?;
-        if mark != 0 {
-            set_mark(&socket, mark)?;
-        }
+        let (remote, socket) = (path.remote, self.open_marked(Family::V4)?);
         if self.gro {
             set(&socket, SOL_UDP, libc::UDP_GRO, 1)?;
         }
         // A definite address keeps the socket out of the group, whose size decides
         // which member each sender reaches.
-        let address = SockaddrStorage::from(SocketAddr::new(local, self.port));
-        // Sockets that keep the port to themselves share it for this one call.
-        let share = |shared| {
-            let lone = group.first().filter(|_| group.len() == 1);
-            let mut exclusive = lone.into_iter().chain(self.connected()).chain([&socket]);
-            exclusive.try_for_each(|socket| share_port(socket, shared))
-        };
-        let bound = share(true).and_then(|()| Ok(socket::bind(socket.as_raw_fd(), &address)?));
-        share(false)?;
-        bound?;
+        self.join_port(&socket, local)?;
         socket.connect(remote)?;
         Ok(Some(Self {
             connected: Some(Connected {
                 socket,
                 local,
                 remote,
+                drops_taken: 0.into(),
             }),
             ..self.disconnected()
         }))
+    }
+
+    pub fn lane(&self, family: Family, number: usize) -> Option<&UdpSocket> {
+        self.wildcards.lanes[family as usize][number].get()
+    }
+
+    /// Opens a socket that sends from the port, with a buffer of its own, and receives nothing.
+    pub fn open_lane(&self, family: Family, number: usize) -> io::Result<&UdpSocket> {
+        let socket = self.open_marked(family)?;
+        set_buffer(
+            &socket,
+            libc::SO_SNDBUFFORCE,
+            libc::SO_SNDBUF,
+            LANE_BUFFER_BYTES,
+        )?;
+        set(&socket, SOL_SOCKET, libc::SO_RCVBUF, 0)?;
+        match family {
+            Family::V4 => self.join_port(&socket, LANE_V4.into())?,
+            Family::V6 => self.join_port(&socket, LANE_V6.into())?,
+        }
+        // The next lane is bound to the same address.
+        share_port(&socket, true)?;
+        Ok(self.wildcards.lanes[family as usize][number].get_or_init(|| socket))
+    }
+
+    fn open_marked(&self, family: Family) -> io::Result<UdpSocket> {
+        let socket = UdpSocket::from(open(family)?);
+        let mark = socket::getsockopt(&self.wildcards.v4[0], sockopt::Mark)?;
+        if mark != 0 {
+            set_mark(&socket, mark)?;
+        }
+        Ok(socket)
+    }
+
+    /// Binds `socket` to the port. Sockets that keep the port to themselves share it for this one
+    /// call, so no two threads may make it at once.
+    fn join_port(&self, socket: &UdpSocket, ip: IpAddr) -> io::Result<()> {
+        let address = SocketAddr::new(ip, self.port);
+        let group = self.group(Family::of(address));
+        let share = |shared| {
+            let lone = group.first().filter(|_| group.len() == 1);
+            let mut exclusive = lone.into_iter().chain(self.connected()).chain([socket]);
+            exclusive.try_for_each(|socket| share_port(socket, shared))
+        };
+        let address = SockaddrStorage::from(address);
+        let bound = share(true).and_then(|()| Ok(socket::bind(socket.as_raw_fd(), &address)?));
+        share(false)?;
+        bound
+    }
+
+    /// How many messages the kernel has dropped at these sockets since the last call. No two
+    /// threads may make it at once.
+    pub fn take_drops(&self) -> usize {
+        let take =
+            |now: u32, taken: &AtomicU32| now.wrapping_sub(taken.swap(now, Relaxed)) as usize;
+        let wildcards = &*self.wildcards;
+        let drops = wildcards
+            .v4
+            .iter()
+            .chain(&wildcards.v6)
+            .map(|it| usage(it).drops);
+        let connected = self.connected.as_ref();
+        take(drops.fold(0, u32::wrapping_add), &wildcards.drops_taken)
+            + connected.map_or(0, |it| take(usage(&it.socket).drops, &it.drops_taken))
     }
 
     /// The wildcard sockets alone.
@@ -191,8 +280,27 @@ impl Sockets {
     }
 
     fn all(&self) -> impl Iterator<Item = &UdpSocket> {
-        let Wildcards { v4, v6 } = &*self.wildcards;
-        v4.iter().chain(v6).chain(self.connected())
+        let Wildcards { v4, v6, lanes, .. } = &*self.wildcards;
+        let lanes = lanes.as_flattened().iter().filter_map(OnceLock::get);
+        v4.iter().chain(v6).chain(self.connected()).chain(lanes)
+    }
+}
+
+/// Before Linux 4.12 all of it is zero, so that no socket ever counts as full.
+pub fn usage(socket: &UdpSocket) -> Usage {
+    let mut words = [0_u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    let mut len = size_of_val(&words) as libc::socklen_t;
+    let (fd, room) = (socket.as_raw_fd(), words.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `words`.
+    unsafe { libc::getsockopt(fd, SOL_SOCKET, libc::SO_MEMINFO, room, &mut len) };
+    let fill = |used: c_int, size: c_int| Fill {
+        used: words[used as usize] as usize,
+        size: words[size as usize] as usize,
+    };
+    Usage {
+        receiving: fill(libc::SK_MEMINFO_RMEM_ALLOC, libc::SK_MEMINFO_RCVBUF),
+        sending: fill(libc::SK_MEMINFO_WMEM_ALLOC, libc::SK_MEMINFO_SNDBUF),
+        drops: words[libc::SK_MEMINFO_DROPS as usize],
     }
 }
 
@@ -267,14 +375,13 @@ fn open(family: Family) -> io::Result<OwnedFd> {
     for &(option, value) in options {
         set(&socket, level, option, value)?;
     }
-    for (forced, capped) in [
-        (libc::SO_RCVBUFFORCE, libc::SO_RCVBUF),
-        (libc::SO_SNDBUFFORCE, libc::SO_SNDBUF),
-    ] {
-        set(&socket, SOL_SOCKET, forced, BUFFER_BYTES)
-            .or_else(|_| set(&socket, SOL_SOCKET, capped, BUFFER_BYTES))?;
-    }
+    set_buffer(&socket, libc::SO_RCVBUFFORCE, libc::SO_RCVBUF, BUFFER_BYTES)?;
+    set_buffer(&socket, libc::SO_SNDBUFFORCE, libc::SO_SNDBUF, BUFFER_BYTES)?;
     Ok(socket)
+}
+
+fn set_buffer(socket: &impl AsRawFd, forced: c_int, capped: c_int, bytes: c_int) -> io::Result<()> {
+    set(socket, SOL_SOCKET, forced, bytes).or_else(|_| set(socket, SOL_SOCKET, capped, bytes))
 }
 
 fn set(socket: &impl AsRawFd, level: c_int, option: c_int, value: c_int) -> io::Result<()> {

@@ -19,24 +19,44 @@ pub enum Source {
     Connected,
 }
 
-pub const SOURCES: [Source; 4] = [
+const SOURCES: [Source; 4] = [
     Source::Tun,
     Source::Udp(Family::V4),
     Source::Udp(Family::V6),
     Source::Connected,
 ];
 
-/// Names an input: one worker's queue or socket.
+/// Names an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InputId {
-    pub owner: usize,
+    /// Which of the TUN device's queues, or which worker's socket.
+    pub index: usize,
     pub source: Source,
 }
 
 impl InputId {
-    fn number(self) -> usize {
+    /// The inputs that a worker owns, if they exist: its sockets, and its share of the queues.
+    pub fn owned_by(worker: usize, workers: usize, queues: usize) -> impl Iterator<Item = Self> {
+        let queues = (worker..queues)
+            .step_by(workers)
+            .map(|index| (index, Source::Tun));
+        let sockets = SOURCES[1..].iter().map(move |&source| (worker, source));
+        queues
+            .chain(sockets)
+            .map(|(index, source)| Self { index, source })
+    }
+
+    /// A number below 64 that no other input has.
+    pub fn number(self) -> usize {
         let source = SOURCES.iter().position(|source| *source == self.source);
-        self.owner * SOURCES.len() + source.unwrap_or_default()
+        self.index * SOURCES.len() + source.unwrap_or_default()
+    }
+
+    pub fn from_number(number: usize) -> Self {
+        Self {
+            index: number / SOURCES.len(),
+            source: SOURCES[number % SOURCES.len()],
+        }
     }
 }
 
@@ -64,10 +84,10 @@ pub struct Turn<'a> {
 }
 
 impl Inputs {
-    pub fn new(workers: usize) -> Self {
+    pub fn new(indices: usize) -> Self {
         let inputs = std::iter::repeat_with(Input::default);
         Self {
-            inputs: inputs.take(workers * SOURCES.len()).collect(),
+            inputs: inputs.take(indices * SOURCES.len()).collect(),
             backlogged: AtomicU64::new(0),
             idle: AtomicU64::new(0),
         }
@@ -106,10 +126,7 @@ impl Inputs {
         let backlogged = self.backlogged.load(Relaxed);
         let start = (worker * SOURCES.len()) as u32;
         let number = (start + backlogged.rotate_right(start).trailing_zeros()) as usize % 64;
-        (backlogged != 0).then(|| InputId {
-            owner: number / SOURCES.len(),
-            source: SOURCES[number % SOURCES.len()],
-        })
+        (backlogged != 0).then(|| InputId::from_number(number))
     }
 }
 
@@ -146,7 +163,7 @@ mod tests {
     use super::*;
 
     const INPUT: InputId = InputId {
-        owner: 1,
+        index: 1,
         source: Source::Udp(Family::V6),
     };
 

@@ -3,8 +3,8 @@
 //!
 //! ```text
 //! TUN queue -> read -> segment, seal -> (turn) -> sendmmsg with GSO
-//! socket -> recvmmsg with GRO -> open -> (turn) -> accept, merge -> TUN write
-//!                                  \-> handshake queue -> service thread
+//! socket -> recvmmsg with GRO -> shed -> open -> (turn) -> accept, merge -> TUN write
+//!                                          \-> handshake queue -> service thread
 //! ```
 //!
 //! One worker takes a batch all the way, in its own fixed buffers. Each queue
@@ -12,16 +12,21 @@
 //! workers take batches from it too, and finish them in turn.
 //!
 //! A worker allocates nothing, and never waits for a batch to fill. Packets from one queue
-//! or socket leave in the order in which they came.
+//! or socket leave in the order in which they came. A packet that has been decrypted is not
+//! dropped for want of time: the worker sends on what the host forwards before it reads more.
 
 mod inputs;
+mod lanes;
+mod outbound;
 mod sender;
 mod service;
+mod shedding;
 mod tun_reader;
 mod tun_writer;
 mod worker;
 
 use std::io;
+use std::net::UdpSocket;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -32,15 +37,22 @@ use tokio::sync::watch;
 
 use crate::platform::poll::Waker;
 use crate::platform::tun::Tun;
-use crate::platform::udp::{self, Sockets};
-use wg_engine::{Device, Endpoint};
+use crate::platform::udp::{self, Family, Sockets};
+use wg_engine::{Device, DropReason, Endpoint};
 
 pub use sender::Sender;
 pub use service::run_service;
 pub use worker::run_worker;
 
-/// Each worker has up to four inputs, and all inputs share one 64-bit set.
+/// All inputs share one 64-bit set: the TUN queues, and up to three sockets for each worker.
 pub const MAX_WORKERS: usize = 16;
+const MAX_QUEUES: usize = 16;
+
+/// How many TUN queues to open: the same number for each worker, and eight or more. The kernel
+/// hashes flows over them, so a sparse flow seldom has to wait in a bulk one's.
+pub fn queues_for(workers: usize) -> usize {
+    8_usize.next_multiple_of(workers)
+}
 
 /// What the threads share.
 pub struct Datapath {
@@ -49,8 +61,13 @@ pub struct Datapath {
     sockets: Mutex<Option<Arc<Sockets>>>,
     /// Cleared for good if the kernel refuses a merged write.
     merging: AtomicBool,
+    /// Lowered for good if the kernel refuses a GSO message of this many datagrams.
+    gso_segments: AtomicUsize,
     may_connect: bool,
     inputs: inputs::Inputs,
+    lanes: lanes::Lanes,
+    /// One for each worker's sockets.
+    shedders: Vec<Mutex<shedding::Shedder>>,
     worker_threads: Vec<ThreadHandle>,
     service_thread: ThreadHandle,
     endpoint_changes: watch::Sender<()>,
@@ -58,8 +75,7 @@ pub struct Datapath {
 
 impl Datapath {
     pub fn new(tun: Tun, workers: usize, merging: bool, may_connect: bool) -> io::Result<Self> {
-        let workers = workers.max(tun.queues().len());
-        if workers > MAX_WORKERS {
+        if tun.queues().len() > MAX_QUEUES {
             return Err(io::Error::other("the TUN device has too many queues"));
         }
         Ok(Self {
@@ -67,7 +83,12 @@ impl Datapath {
             sockets: Mutex::default(),
             merging: AtomicBool::new(merging && tun.has_offloads()),
             may_connect,
-            inputs: inputs::Inputs::new(workers),
+            gso_segments: sender::MAX_GSO_SEGMENTS.into(),
+            inputs: inputs::Inputs::new(workers.max(tun.queues().len())),
+            lanes: lanes::Lanes::new(),
+            shedders: (0..workers)
+                .map(|_| shedding::Shedder::new().into())
+                .collect(),
             worker_threads: (0..workers)
                 .map(|_| ThreadHandle::new())
                 .collect::<Result<_, _>>()?,
@@ -101,6 +122,7 @@ impl Datapath {
         if let Some(sockets) = &sockets {
             self.device.set_listen_port(sockets.port);
         }
+        self.count_socket_drops();
         let old = std::mem::replace(&mut *self.sockets.lock(), sockets.map(Arc::new));
         self.wake_workers();
         if let Some(old) = old {
@@ -127,8 +149,9 @@ impl Datapath {
         if let Some(socket) = sockets.connected_along(&path) {
             // The kernel keeps a remembered route when only its gateway has failed.
             socket.connect(path.remote)?;
-        } else if is_idle && let Some(sockets) = sockets.connect(path)? {
-            *slot = Some(Arc::new(sockets));
+        } else if is_idle && let Some(new) = sockets.connect(path)? {
+            self.take_drops_of(sockets);
+            *slot = Some(Arc::new(new));
             self.wake_workers();
         }
         Ok(())
@@ -138,10 +161,46 @@ impl Datapath {
     pub fn disconnect(&self) {
         let mut slot = self.sockets.lock();
         if let Some(old) = slot.take_if(|sockets| sockets.connected().is_some()) {
+            self.take_drops_of(&old);
             *slot = Some(Arc::new(old.disconnected()));
             drop(slot);
             self.wake_workers();
             udp::drop_last(old);
+        }
+    }
+
+    /// Gives a lane of `sockets`, which it opens if need be and if they are still the current ones.
+    fn open_lane<'a>(
+        &self,
+        sockets: &'a Sockets,
+        family: Family,
+        number: usize,
+    ) -> Option<&'a UdpSocket> {
+        sockets.lane(family, number).or_else(|| {
+            // The lock is held throughout, or the lane could keep an old mark.
+            let slot = self.sockets.lock();
+            slot.as_deref().filter(|it| std::ptr::eq(*it, sockets))?;
+            sockets.open_lane(family, number).ok()
+        })
+    }
+
+    /// Brings the device's count of what its sockets have dropped up to date.
+    pub fn count_socket_drops(&self) {
+        if let Some(sockets) = &*self.sockets.lock() {
+            self.take_drops_of(sockets);
+        }
+    }
+
+    /// The caller holds the lock of the sockets.
+    fn take_drops_of(&self, sockets: &Sockets) {
+        let drops = sockets.take_drops();
+        self.device.count_drops(DropReason::SocketFull, drops);
+    }
+
+    /// Notes whether an input has more waiting, and if so wakes an idle worker to help.
+    fn report_backlog(&self, input: inputs::InputId, backlog: bool) {
+        if let Some(helper) = self.inputs.set_backlog(input, backlog) {
+            self.worker_threads[helper].wake();
         }
     }
 

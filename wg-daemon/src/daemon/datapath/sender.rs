@@ -3,11 +3,13 @@
 //!
 //! Datagrams keep their order, and each is either sent or counted as dropped.
 
+use std::net::{SocketAddr, UdpSocket};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
 use super::inputs::Turn;
+use super::lanes::{self, Crowding};
 use super::{Datapath, tun_writer};
 use crate::platform::datagram::{self, Addressing, MAX_BATCH, Outgoing, SendError};
 use crate::platform::udp::{Family, Sockets};
@@ -16,8 +18,11 @@ use wg_engine::{Context, DropReason, Endpoint, Output, Peer, Route};
 
 /// Room for what a batch from the TUN device makes, headers included.
 const BUFFER_LEN: usize = 400 << 10;
-/// The kernel's limits on one GSO message.
-const MAX_GSO_SEGMENTS: usize = 64;
+/// About what the kernel charges a socket for a message, beyond its bytes.
+const MESSAGE_OVERHEAD: usize = 1024;
+/// The limits on one GSO message. Newer kernels take more segments, but a receiver on the same
+/// host gets the message whole, and wireguard-go has room for no more.
+pub(super) const MAX_GSO_SEGMENTS: usize = 64;
 const MAX_GSO_LEN: usize = 65_507;
 /// In a peer's path notes: its path refuses GSO. The engine clears the notes at the peer's
 /// next handshake or move, and GSO is then tried again.
@@ -29,8 +34,17 @@ pub struct Sender<'a> {
     worker: usize,
     buffer: Box<[u8]>,
     messages: Vec<Message>,
+    crowding: Crowding,
     /// Nothing is sent before this turn has come.
     pub(super) turn: Option<Turn<'a>>,
+}
+
+/// The sockets that a message may leave by.
+#[derive(Clone, Copy)]
+struct Exits<'a> {
+    shared: &'a Sockets,
+    /// If its destination has a lane, no other socket is tried.
+    lane: Option<&'a UdpSocket>,
 }
 
 /// Datagrams that leave together.
@@ -51,6 +65,7 @@ impl<'a> Sender<'a> {
             worker,
             buffer: vec![0; BUFFER_LEN].into(),
             messages: Vec::with_capacity(MAX_BATCH),
+            crowding: Crowding::default(),
             turn: None,
         }
     }
@@ -62,19 +77,30 @@ impl<'a> Sender<'a> {
         result
     }
 
-    fn send_all(&self, sockets: &Sockets) {
-        let mut rest = &self.messages[..];
+    fn send_all(&self, shared: &Sockets) {
+        if !self.crowding.needs_lanes(self.datapath) {
+            return self.send_messages(Exits { shared, lane: None }, &self.messages);
+        }
+        let same_remote = |a: &Message, b: &Message| a.endpoint.remote == b.endpoint.remote;
+        for messages in self.messages.chunk_by(same_remote) {
+            let remote = messages[0].endpoint.remote;
+            let lane = self.crowding.lane(self.datapath, shared, remote);
+            self.send_messages(Exits { shared, lane }, messages);
+        }
+    }
+
+    fn send_messages(&self, exits: Exits, mut rest: &[Message]) {
         while let Some(first) = rest.first() {
             let whole = rest
                 .iter()
-                .take_while(|message| message.can_go_whole(sockets));
-            let result = self.send(sockets, whole.map(|message| message.outgoing(&self.buffer)));
+                .take_while(|message| message.can_go_whole(exits.shared));
+            let result = self.send(exits, whole.map(|message| message.outgoing(&self.buffer)));
             let sent = *result.as_ref().unwrap_or(&0);
             for message in &rest[..sent] {
                 message.tell_peer(|peer| peer.set_send_error(0));
             }
             if sent == 0 {
-                self.send_with_fallbacks(sockets, first, result.err());
+                self.send_with_fallbacks(exits, first, result.err());
             }
             rest = &rest[sent.max(1)..];
         }
@@ -83,12 +109,16 @@ impl<'a> Sender<'a> {
     /// Sends the first messages, as far as they share a socket, and returns how many.
     fn send<'b>(
         &self,
-        sockets: &Sockets,
+        exits: Exits,
         messages: impl Iterator<Item = Outgoing<'b>> + Clone,
     ) -> Result<usize, SendError> {
+        let sockets = exits.shared;
         let Some(Outgoing { endpoint, .. }) = messages.clone().next() else {
             return Ok(0);
         };
+        if let Some(lane) = exits.lane {
+            return datagram::send(lane, Addressing::ByMessage, messages);
+        }
         let way = |endpoint: &Endpoint| {
             let is_connected = sockets.connected_along(endpoint).is_some();
             (Family::of(endpoint.remote), is_connected)
@@ -109,18 +139,17 @@ impl<'a> Sender<'a> {
     }
 
     /// Sends a message that cannot go whole, or was refused with `refusal`.
-    fn send_with_fallbacks(
-        &self,
-        sockets: &Sockets,
-        message: &Message,
-        refusal: Option<SendError>,
-    ) {
+    fn send_with_fallbacks(&self, exits: Exits, message: &Message, refusal: Option<SendError>) {
         let whole = message.outgoing(&self.buffer);
         let mut unsent = whole;
-        let mut result = self.send_singly(sockets, &mut unsent);
+        if refusal == Some(SendError::INVALID) && self.send_in_shorter_batch(exits, &mut unsent) {
+            let _ = self.send_singly(exits, &mut unsent);
+            return self.count_unsent(&unsent);
+        }
+        let mut result = self.send_singly(exits, &mut unsent);
         if whole.endpoint.local.is_some() && result.is_err_and(SendError::may_be_source) {
             unsent.endpoint.local = None;
-            result = self.send_singly(sockets, &mut unsent);
+            result = self.send_singly(exits, &mut unsent);
             message.tell_peer(Peer::forget_local_address);
         } else if result.is_ok() && message.is_batch() && refusal.is_some_and(SendError::may_be_gso)
         {
@@ -141,11 +170,28 @@ impl<'a> Sender<'a> {
         self.count_unsent(&unsent);
     }
 
+    /// Before Linux 5.16 the headers count against the most segments, which leaves room for one
+    /// fewer. Returns whether that was why `unsent` was refused, and then leaves the rest in it.
+    fn send_in_shorter_batch(&self, exits: Exits, unsent: &mut Outgoing) -> bool {
+        const FEWER: usize = MAX_GSO_SEGMENTS - 1;
+        let parts = unsent.bytes.split_at_checked(FEWER * unsent.segment_len);
+        let Some((bytes, rest @ [_, ..])) = parts else {
+            return false;
+        };
+        let shorter = Outgoing { bytes, ..*unsent };
+        let is_sent = self.send(exits, [shorter].into_iter()) == Ok(1);
+        if is_sent {
+            self.datapath.gso_segments.store(FEWER, Relaxed);
+            unsent.bytes = rest;
+        }
+        is_sent
+    }
+
     /// Sends each datagram as a message of its own, leaving in `unsent` those that did not go.
-    fn send_singly(&self, sockets: &Sockets, unsent: &mut Outgoing) -> Result<(), SendError> {
+    fn send_singly(&self, exits: Exits, unsent: &mut Outgoing) -> Result<(), SendError> {
         while !unsent.bytes.is_empty() {
             let singles = unsent.bytes.chunks(unsent.segment_len);
-            let sent = self.send(sockets, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
+            let sent = self.send(exits, singles.map(|bytes| Outgoing { bytes, ..*unsent }))?;
             let rest = unsent.bytes.get(sent * unsent.segment_len..);
             unsent.bytes = rest.unwrap_or_default();
         }
@@ -179,7 +225,9 @@ impl Output for Sender<'_> {
             bytes: start..start + len,
             segment_len: len,
             // A cookie reply goes alone: with no peer, a refusal could not be remembered.
-            room: route.peer.map_or(0, |_| MAX_GSO_SEGMENTS - 1),
+            room: route
+                .peer
+                .map_or(0, |_| self.datapath.gso_segments.load(Relaxed) - 1),
             endpoint: route.endpoint,
             traffic_class: route.traffic_class,
             peer: route.peer.cloned(),
@@ -188,14 +236,19 @@ impl Output for Sender<'_> {
     }
 
     fn flush(&mut self) {
-        if self.messages.is_empty() {
+        let Some(last) = self.messages.last() else {
             return;
-        }
+        };
+        let cost = last.bytes.end + self.messages.len() * MESSAGE_OVERHEAD;
         if let Some(turn) = &self.turn {
             turn.wait();
         }
         match self.datapath.sockets() {
-            Some(sockets) => self.send_all(&sockets),
+            Some(sockets) => {
+                self.send_all(&sockets);
+                self.crowding
+                    .note_sent(self.datapath, &sockets, self.worker, cost);
+            }
             None => {
                 for message in &self.messages {
                     self.count_unsent(&message.outgoing(&self.buffer));
@@ -203,6 +256,10 @@ impl Output for Sender<'_> {
             }
         }
         self.messages.clear();
+    }
+
+    fn is_backlogged(&mut self, remote: SocketAddr) -> bool {
+        lanes::is_full(self.datapath, remote)
     }
 
     fn inject(&mut self, packet: &[u8]) {

@@ -11,7 +11,7 @@ use wg_engine::offload::{self, Frame, MAX_FRAME_LEN, PADDING};
 
 use crate::platform::frames;
 
-pub const MAX_FRAMES: usize = 64;
+const MAX_FRAMES: usize = 64;
 /// A batch ends once it has this much, so that it stays in the cache between
 /// being read and being sent.
 const BATCH_BYTES: usize = 200 << 10;
@@ -19,6 +19,32 @@ const BATCH_BYTES: usize = 200 << 10;
 /// turn, so this is how far the peer sees counters out of order, give or take a frame
 /// each. Replay windows go down to 1,024.
 const SEGMENTS_IN_FLIGHT: usize = 1024;
+
+/// Where a batch is to end. It ends with the frame that reaches either.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Limit {
+    frames: usize,
+    bytes: usize,
+}
+
+impl Limit {
+    pub const ONE_FRAME: Self = Self {
+        frames: 1,
+        bytes: BATCH_BYTES,
+    };
+
+    pub fn of_bytes(bytes: usize) -> Self {
+        Self {
+            frames: MAX_FRAMES,
+            bytes: bytes.min(BATCH_BYTES),
+        }
+    }
+
+    /// For each of so many queues, such that all get their turn in about one batch's time.
+    pub fn shared_by(queues: usize) -> Self {
+        Self::of_bytes(BATCH_BYTES / queues.max(1))
+    }
+}
 
 pub struct TunReader {
     /// Frames end to end, each followed by room for its padding.
@@ -38,11 +64,14 @@ impl TunReader {
         }
     }
 
-    /// Replaces the batch with at most `limit` waiting frames. Returns whether it is full.
-    pub fn read(&mut self, queue: &File, limit: usize) -> io::Result<bool> {
+    /// Replaces the batch with waiting frames. Returns whether it is full.
+    pub fn read(&mut self, queue: &File, limit: Limit) -> io::Result<bool> {
         self.lengths.clear();
         let (mut used, mut segments) = (0, 0);
-        while used < BATCH_BYTES && segments < self.max_segments && self.lengths.len() < limit {
+        while used < limit.bytes
+            && segments < self.max_segments
+            && self.lengths.len() < limit.frames
+        {
             let room = &mut self.buffer[used..used + MAX_FRAME_LEN];
             let Some(len) = frames::read(queue, room)? else {
                 return Ok(false);
@@ -54,6 +83,12 @@ impl TunReader {
             used += len + PADDING;
         }
         Ok(true)
+    }
+
+    /// The bytes of the batch, without offload headers.
+    pub fn packet_bytes(&self) -> usize {
+        let lengths = self.lengths.iter();
+        lengths.map(|len| len.saturating_sub(self.header_len)).sum()
     }
 
     /// Calls `each` with every frame of the batch, or `None` for a malformed one.
@@ -90,7 +125,7 @@ mod tests {
             }
             let mut reader = TunReader::new(offload::HEADER_LEN, workers);
             let queue = File::from(OwnedFd::from(queue));
-            let is_full = reader.read(&queue, MAX_FRAMES).unwrap();
+            let is_full = reader.read(&queue, Limit::shared_by(1)).unwrap();
             assert_eq!((reader.lengths.len(), is_full), (frames, frames < 8));
         }
     }

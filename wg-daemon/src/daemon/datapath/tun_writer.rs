@@ -12,27 +12,43 @@ use crate::platform::frames;
 use wg_engine::offload::{self, MAX_SEGMENTS, Merged};
 use wg_engine::{DropReason, Packets};
 
-/// A reader that shares our core gets a turn after this many single packets. Its
-/// socket holds about 256 small ones by default, and one batch can have 1,024.
+/// The most datagrams and single packets to write in a row. A reader's socket holds about 256
+/// small ones by default, a queue of the link 500, and one batch can have 1,024.
 const BURST: usize = 128;
 
-pub fn write_all(datapath: &Datapath, mut packets: Packets) {
-    let mut singles = 0;
-    loop {
-        if datapath.is_merging()
-            && let Some(merged) = Merged::new(packets.clone())
+/// What has been written in a row.
+#[derive(Default)]
+pub struct Burst {
+    /// Each takes a place in some queue. Merged TCP segments take one together.
+    pub places: usize,
+    pub bytes: usize,
+}
+
+/// Adds the first of `packets` to `burst`. Returns true once that is long enough, or false once
+/// no packet is left.
+pub fn write_burst(datapath: &Datapath, packets: &mut Packets, burst: &mut Burst) -> bool {
+    while burst.places < BURST {
+        if let Some(merged) = merge(datapath, packets.clone())
             && write_merged(datapath, &merged, packets.clone())
         {
-            packets.nth(merged.count - 1);
+            burst.places += if merged.is_udp() { merged.count } else { 1 };
+            burst.bytes += packets.take(merged.count).map(<[u8]>::len).sum::<usize>();
         } else if let Some(packet) = packets.next() {
             write_one(datapath, packet);
-            singles += 1;
-            if singles % BURST == 0 {
-                std::thread::yield_now();
-            }
+            burst.places += 1;
+            burst.bytes += packet.len();
         } else {
-            return;
+            return false;
         }
+    }
+    true
+}
+
+fn merge(datapath: &Datapath, packets: Packets) -> Option<Merged> {
+    match (datapath.is_merging(), datapath.tun.takes_merged_udp()) {
+        (true, true) => Merged::with_udp(packets),
+        (true, false) => Merged::new(packets),
+        (false, _) => None,
     }
 }
 

@@ -7,13 +7,15 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::inputs::{InputId, SOURCES, Source};
-use super::tun_reader::{self, TunReader};
-use super::{Datapath, Sender, tun_writer};
+use super::inputs::{InputId, Source};
+use super::outbound::Outbound;
+use super::tun_reader::Limit;
+use super::tun_writer::{self, Burst};
+use super::{Datapath, MAX_QUEUES};
 use crate::platform::clock;
 use crate::platform::datagram::{MAX_BATCH, Receiver};
 use crate::platform::poll::Poller;
-use crate::platform::udp::Sockets;
+use crate::platform::udp::{self, Sockets};
 use wg_engine::{DropReason, ReceiveBatch};
 
 /// What to aim for in one `recvmmsg`: many small messages, or a few joined by GRO.
@@ -23,14 +25,19 @@ const PLAINTEXT_MESSAGES: usize = 1024;
 /// After a sleep this long, what woke the worker is most likely one packet that
 /// somebody waits for. It goes out before the worker looks for a second.
 const IDLE_TIME: Duration = Duration::from_micros(500);
-/// The key of the waker in the poller. Its other keys are indices of [`SOURCES`].
-const WAKER: u64 = SOURCES.len() as u64;
+/// What the host makes of a burst this small can wait for the next round, which takes more.
+const SMALL_BURST_BYTES: usize = 24 << 10;
+/// The key of the waker in the poller. Its other keys are the numbers of inputs.
+const WAKER: u64 = u64::MAX;
+/// The queues, three sockets and the waker.
+const MAX_KEYS: usize = MAX_QUEUES + 4;
 
 struct Worker<'a> {
     datapath: &'a Datapath,
     number: usize,
-    reader: TunReader,
-    sender: Sender<'a>,
+    outbound: Outbound<'a>,
+    /// The queue that was last found readable.
+    last_queue: Option<usize>,
     receiver: Receiver,
     receive_limit: usize,
     decrypted: ReceiveBatch,
@@ -45,8 +52,8 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
     let mut worker = Worker {
         datapath,
         number,
-        reader: TunReader::new(datapath.tun.header_len(), datapath.workers()),
-        sender: Sender::new(datapath, number),
+        outbound: Outbound::new(datapath, number),
+        last_queue: None,
         receiver: Receiver::new(),
         receive_limit: MAX_BATCH,
         decrypted: ReceiveBatch::new(PLAINTEXT_BYTES, PLAINTEXT_MESSAGES),
@@ -70,25 +77,27 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
     }
 }
 
-/// The descriptors that a worker waits on, each with its index in [`SOURCES`].
+/// The descriptors that a worker waits on, each with its key.
 fn own_inputs<'a>(
     datapath: &'a Datapath,
     sockets: &'a Sockets,
     owner: usize,
 ) -> impl Iterator<Item = (u64, BorrowedFd<'a>)> {
-    (0..)
-        .zip(SOURCES)
-        .filter_map(move |(key, source)| match source {
-            Source::Tun => Some((key, datapath.tun.queues().get(owner)?.as_fd())),
-            _ => Some((key, socket_of(InputId { owner, source }, sockets)?.as_fd())),
-        })
+    let queues = datapath.tun.queues();
+    InputId::owned_by(owner, datapath.workers(), queues.len()).filter_map(|input| {
+        let fd = match input.source {
+            Source::Tun => queues[input.index].as_fd(),
+            _ => socket_of(input, sockets)?.as_fd(),
+        };
+        Some((input.number() as u64, fd))
+    })
 }
 
 fn socket_of(input: InputId, sockets: &Sockets) -> Option<&UdpSocket> {
     match input.source {
         Source::Tun => None,
-        Source::Udp(family) => sockets.get(family, input.owner),
-        Source::Connected => sockets.connected().filter(|_| input.owner == 0),
+        Source::Udp(family) => sockets.get(family, input.index),
+        Source::Connected => sockets.connected().filter(|_| input.index == 0),
     }
 }
 
@@ -101,9 +110,7 @@ impl Worker<'_> {
         let backlog = sockets.and_then(|_| inputs.find_backlog(owner));
         inputs.set_idle(owner, backlog.is_none());
         let before = clock::instant();
-        let keys = self
-            .poller
-            .ready::<{ SOURCES.len() + 1 }>(backlog.is_none())?;
+        let keys = self.poller.ready::<MAX_KEYS>(backlog.is_none())?;
         self.was_idle = clock::instant() - before >= IDLE_TIME;
         inputs.set_idle(owner, false);
 
@@ -114,57 +121,33 @@ impl Worker<'_> {
         let Some(sockets) = sockets else {
             return Ok(woken);
         };
-        let sources = keys.iter().filter_map(|&key| SOURCES.get(key as usize));
-        let own = sources.map(|&source| InputId { owner, source });
+        let own = keys.iter().filter(|&&key| key != WAKER);
+        let own = own.map(|&key| InputId::from_number(key as usize));
+        let limit = match self.was_idle {
+            true => Limit::ONE_FRAME,
+            false => Limit::shared_by(own.clone().filter(|it| it.source == Source::Tun).count()),
+        };
         for input in own.chain(backlog.filter(|_| keys.is_empty())) {
-            match input.source {
-                Source::Tun => self.send_batch(input)?,
-                Source::Udp(_) | Source::Connected => {
-                    self.receive_batch(input, sockets);
-                    // The host answers many packets within the write that delivers them.
-                    if self.was_idle && self.datapath.tun.queues().len() > owner {
-                        self.send_batch(InputId {
-                            owner,
-                            source: Source::Tun,
-                        })?;
-                    }
-                }
+            if input.source == Source::Tun {
+                self.last_queue = Some(input.index);
+                self.outbound.send_batch(input.index, limit)?;
+                continue;
+            }
+            self.receive_batch(input, sockets)?;
+            // The host answers many packets within the write that delivers them, and an idle
+            // tunnel's packets tend to be of one flow.
+            if let Some(queue) = self.last_queue.filter(|_| self.was_idle) {
+                self.outbound.send_batch(queue, limit)?;
             }
         }
         Ok(woken)
     }
 
-    fn send_batch(&mut self, input: InputId) -> io::Result<()> {
-        let Datapath {
-            device,
-            tun,
-            inputs,
-            ..
-        } = self.datapath;
-        let limit = if self.was_idle {
-            1
-        } else {
-            tun_reader::MAX_FRAMES
-        };
-        let queue = &tun.queues()[input.owner];
-        let (full, turn) = inputs.read(input, || self.reader.read(queue, limit));
-        self.report_backlog(input, full?);
-        self.sender.turn = Some(turn);
-        self.sender.with_context(|cx| {
-            self.reader.for_each(|frame| match frame {
-                // The device counts what it drops.
-                Some(frame) => _ = device.send_frame(frame, cx),
-                None => device.count_drops(DropReason::BadPacket, 1),
-            });
-        });
-        self.sender.turn = None;
-        Ok(())
-    }
-
-    fn receive_batch(&mut self, input: InputId, sockets: &Sockets) {
+    fn receive_batch(&mut self, input: InputId, sockets: &Sockets) -> io::Result<()> {
         let datapath = self.datapath;
         let Some(socket) = socket_of(input, sockets) else {
-            return self.report_backlog(input, false);
+            datapath.report_backlog(input, false);
+            return Ok(());
         };
         let limit = if self.was_idle { 1 } else { self.receive_limit };
         let (received, turn) = datapath
@@ -172,32 +155,58 @@ impl Worker<'_> {
             .read(input, || self.receiver.receive(socket, limit));
         // No error of a UDP socket outlasts the call that reports it.
         let (count, bytes) = received.unwrap_or_default();
-        self.report_backlog(input, count == limit);
+        let has_backlog = count == limit && !self.was_idle;
+        datapath.report_backlog(input, has_backlog);
         if count == 0 {
-            return;
+            return Ok(());
         }
         self.receive_limit = (RECEIVE_BYTES * count / bytes.max(1)).clamp(2, MAX_BATCH);
+        // A lone peer's excess is left to the kernel, which drops it for nothing.
+        if has_backlog && input.source != Source::Connected && datapath.device.peer_count() > 1 {
+            self.shed(input, socket);
+        }
 
         let (device, decrypted) = (&datapath.device, &mut self.decrypted);
-        self.sender.with_context(|cx| {
-            let deliver = |decrypted: &mut ReceiveBatch, cx: &mut _| {
-                turn.wait();
-                tun_writer::write_all(datapath, device.accept(decrypted, cx));
-            };
-            self.receiver.for_each(|datagram, arrival| {
-                if !decrypted.has_room_for(datagram) {
-                    deliver(decrypted, cx);
+        let mut datagrams = self.receiver.datagrams().peekable();
+        let mut burst = Burst::default();
+        while datagrams.peek().is_some() {
+            let mut packets = self.outbound.sender.with_context(|cx| {
+                // An empty batch has room for any datagram.
+                while let Some((datagram, arrival)) =
+                    datagrams.next_if(|(datagram, _)| decrypted.has_room_for(datagram))
+                {
+                    device.receive_batched(datagram, arrival, decrypted, cx);
                 }
-                device.receive_batched(datagram, arrival, decrypted, cx);
+                turn.wait();
+                device.accept(decrypted, cx)
             });
-            deliver(decrypted, cx);
-        });
+            while tun_writer::write_burst(datapath, &mut packets, &mut burst) {
+                // What does not come back may be for a reader that shares our core.
+                let written = std::mem::take(&mut burst).bytes;
+                if self.outbound.catch_up(written)? < written / 2 {
+                    std::thread::yield_now();
+                }
+            }
+        }
+        drop(turn);
+        if burst.places > MAX_BATCH || burst.bytes > SMALL_BURST_BYTES {
+            self.outbound.catch_up(burst.bytes)?;
+        }
+        Ok(())
     }
 
-    fn report_backlog(&self, input: InputId, batch_was_full: bool) {
-        let backlog = batch_was_full && !self.was_idle;
-        if let Some(helper) = self.datapath.inputs.set_backlog(input, backlog) {
-            self.datapath.worker_threads[helper].wake();
-        }
+    /// Drops the busiest sources' datagrams from the batch, if their socket is overloaded.
+    fn shed(&mut self, input: InputId, socket: &UdpSocket) {
+        let fill = udp::usage(socket).receiving;
+        let mut shedder = self.datapath.shedders[input.index].lock();
+        let is_overloaded = shedder.is_overloaded(fill, clock::instant());
+        self.receiver.retain(|source, size| {
+            let is_admitted = shedder.admits(source, size, is_overloaded);
+            if !is_admitted {
+                let device = &self.datapath.device;
+                device.count_drops(DropReason::Overload, size.0);
+            }
+            is_admitted
+        });
     }
 }

@@ -44,6 +44,8 @@ pub async fn serve(
 }
 
 async fn answer(stream: TcpStream, name: Arc<str>, interface: &'static Interface, busy: Busy) {
+    // The link itself counts what its queues have no room for.
+    interface.follow_link().await;
     let service = service_fn(|request| {
         busy.set(true);
         std::future::ready(respond(&request, &name, interface))
