@@ -38,6 +38,8 @@ test:
 	@scripts/setup test
 	scripts/install-snapshot '$(TARGET)/installed' '$(TARGET)'
 	scripts/install-example '$(TARGET)/installed' '$(TARGET)'
+	cargo test --locked --workspace --no-run
+	scripts/install-go-example '$(TARGET)/debug/deps' '$(TARGET)/installed' --with-tests
 	WG_DAEMON='$(TARGET)/installed/bin/wg-daemon' WG_INSTALLED='$(TARGET)/installed' \
 		cargo test --locked --workspace --no-fail-fast \
 		--config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/test-runner']" -- $(ARGS)

@@ -2,12 +2,13 @@
 
 use std::thread;
 
-use netns_tests::Implementation::{self, *};
-use netns_tests::{Capture, Family, Key, Tunnel, exchange_datagrams, wire};
+use netns_tests::Implementation::*;
+use netns_tests::{Capture, Family, Key, Launch, Tunnel, exchange_datagrams, wire};
 
 /// Runs once over IPv4 without a preshared key, and once over IPv6 with one.
-fn interoperate(initiator: Implementation, responder: Implementation) {
-    let plain = Tunnel::builder(initiator, responder);
+pub fn interoperate(initiator: impl Into<Launch>, responder: impl Into<Launch>) {
+    let (initiator, responder) = (initiator.into(), responder.into());
+    let plain = Tunnel::builder(initiator.clone(), responder.clone());
     let keyed = Tunnel::builder(initiator, responder)
         .outer(Family::V6)
         .preshared_key(Key::random());

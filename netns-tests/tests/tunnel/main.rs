@@ -3,6 +3,7 @@
 mod allocations;
 mod example;
 mod fallbacks;
+mod go_package;
 mod hostile;
 mod interoperation;
 mod lifecycle;

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use wg_glue::{Identity, PresharedKey, PrivateKey, PublicKey};
 
 use crate::allowed_ips::Owner;
-use crate::{Device, DropReason, Instant, LocalAddress, Peer, Problem, Stranger};
+use crate::{Device, DropReason, Endpoint, Instant, LocalAddress, Peer, Problem, Stranger};
 
 /// One peer at one moment.
 #[derive(Clone, Debug)]
@@ -93,6 +93,12 @@ impl Device {
                 peer.forget_local_address();
             }
         }
+    }
+
+    /// The endpoint of every peer that has one, in no order.
+    pub fn endpoints(&self) -> Vec<Endpoint> {
+        let peers = self.peers();
+        peers.iter().filter_map(|peer| peer.endpoint()).collect()
     }
 
     /// How many peers are configured.

@@ -74,18 +74,6 @@ typedef struct wgd_event {
   char text[508];
 } wgd_event;
 
-// What a configuration asks of the caller's socket or, after an error, what is wrong with it.
-typedef struct wgd_config_result {
-  // The value of `listen_port`, or -1 if the text has none.
-  int32_t listen_port;
-  // The line with the error, counted from 1, or 0.
-  uint32_t error_line;
-  // The value of `fwmark`, or -1 if the text has none.
-  int64_t fwmark;
-  // The error as a terminated string, which never quotes the text. It is empty on success.
-  char error[128];
-} wgd_config_result;
-
 // The two ends of a path outside the tunnel. Addresses are in network order, and an IPv4
 // address takes the first four bytes. Numbers are in host order.
 typedef struct wgd_endpoint {
@@ -104,6 +92,18 @@ typedef struct wgd_endpoint {
   // 4 or 6, or 0 if `local_ip` and `local_interface` are not known.
   uint8_t local_family;
 } wgd_endpoint;
+
+// What a configuration asks of the caller's socket or, after an error, what is wrong with it.
+typedef struct wgd_config_result {
+  // The value of `listen_port`, or -1 if the text has none.
+  int32_t listen_port;
+  // The line with the error, counted from 1, or 0.
+  uint32_t error_line;
+  // The value of `fwmark`, or -1 if the text has none.
+  int64_t fwmark;
+  // The error as a terminated string, which never quotes the text. It is empty on success.
+  char error[128];
+} wgd_config_result;
 
 // One packet or datagram, in memory that the caller owns. The library keeps no pointer to it.
 typedef struct wgd_buffer {
@@ -144,6 +144,14 @@ int wgd_device_next_event(const struct wgd_device *device, struct wgd_event *eve
 // Stores in `*count` how many packets and datagrams were dropped for a reason, such as
 // "replay" or "no_route". The reasons have the names that the daemon's metrics give them.
 int wgd_device_drops(const struct wgd_device *device, const char *reason, uint64_t *count);
+
+// Writes the endpoint of every peer that has one, and stores their number in `*count`. If that
+// is more than `capacity`, the call gives `WGD_ENOBUFS`. A caller that keeps something for
+// each path, such as a connection, learns from this which are still in use.
+int wgd_device_endpoints(const struct wgd_device *device,
+                         struct wgd_endpoint *endpoints,
+                         size_t capacity,
+                         size_t *count);
 
 // Applies all of a configuration, or none of it. The text is the body of a `set` in
 // WireGuard's control protocol: `len` bytes of `key=value` lines, with no empty line between.

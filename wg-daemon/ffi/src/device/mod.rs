@@ -118,6 +118,32 @@ pub unsafe extern "C" fn wgd_device_drops(
     unsafe { with_device(device, work) }
 }
 
+/// Writes the endpoint of every peer that has one, and stores their number in `*count`. If that
+/// is more than `capacity`, the call gives `WGD_ENOBUFS`. A caller that keeps something for
+/// each path, such as a connection, learns from this which are still in use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wgd_device_endpoints(
+    device: *const wgd_device,
+    endpoints: *mut wgd_endpoint,
+    capacity: usize,
+    count: *mut usize,
+) -> c_int {
+    // SAFETY: the header's contract covers both pointers.
+    let pointers = unsafe { boundary::output(endpoints, capacity).zip(count.as_mut()) };
+    let work = |device: &wgd_device| {
+        let (room, count) = pointers.ok_or(WGD_EINVAL)?;
+        let endpoints = device.engine.endpoints();
+        *count = endpoints.len();
+        let room = room.get_mut(..*count).ok_or(WGD_ENOBUFS)?;
+        for (slot, endpoint) in room.iter_mut().zip(endpoints) {
+            *slot = wgd_endpoint::new(endpoint);
+        }
+        Ok(WGD_OK)
+    };
+    // SAFETY: the header's contract covers the pointer.
+    unsafe { with_device(device, work) }
+}
+
 /// Runs the body of a function of the interface, and gives its result as C takes it.
 ///
 /// # Safety

@@ -119,7 +119,7 @@ impl wgd_endpoint {
         Some(Endpoint { remote, local })
     }
 
-    fn new(Endpoint { remote, local }: Endpoint) -> Self {
+    pub(super) fn new(Endpoint { remote, local }: Endpoint) -> Self {
         let (remote_family, remote_ip) = write_ip(remote.ip());
         let (local_family, local_ip) = local.map(|local| write_ip(local.ip)).unwrap_or_default();
         Self {

@@ -208,6 +208,16 @@ static void answers_follow_a_peer_to_its_new_path(void)
     CHECK(wgd_device_send(hosts[HUB], in.buffers, empty(&out), 1) >= 0);
     CHECK(memcmp(&out.buffers[0].endpoint, &moved, sizeof moved) == 0);
     CHECK(out.buffers[0].traffic_class == 2 && out.buffers[0].len == 105 + 32);
+
+    wgd_endpoint in_use[SPOKES];
+    size_t count;
+    int found = 0;
+    CHECK(wgd_device_endpoints(hosts[HUB], in_use, 1, &count) == WGD_ENOBUFS && count == SPOKES);
+    CHECK(wgd_device_endpoints(hosts[HUB], in_use, SPOKES, &count) == WGD_OK);
+    for (int i = 0; i < SPOKES; i++) {
+        found += memcmp(&in_use[i], &moved, sizeof moved) == 0;
+    }
+    CHECK(found == 1);
 }
 
 static void configuration_is_all_or_nothing(void)
@@ -252,6 +262,9 @@ static void bad_arguments_change_nothing(void)
         wgd_device_get(NULL, NULL, 0, &len),
         wgd_device_get(hub, NULL, 1, &len),
         wgd_device_get(hub, NULL, 0, NULL),
+        wgd_device_endpoints(NULL, NULL, 0, &len),
+        wgd_device_endpoints(hub, NULL, 1, &len),
+        wgd_device_endpoints(hub, NULL, 0, NULL),
         wgd_device_set_up(NULL, true),
         wgd_device_set_mtu(NULL, 1),
         wgd_device_set_socket(NULL, 1, 1),
