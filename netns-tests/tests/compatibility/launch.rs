@@ -38,7 +38,6 @@ fn a_flag_or_a_variable_keeps_it_in_the_foreground() {
     for (variable, flag) in [("", "--foreground"), ("WG_PROCESS_FOREGROUND=1", "")] {
         let (host, name) = (Namespace::new(), unique_name());
         let mut process = host.spawn(&format!("env {variable} {} {flag} {name}", program()));
-        // `wg` would remove the file of a socket that does not listen yet.
         wait_until("the socket", || {
             UnixStream::connect(socket_path(&name)).is_ok()
         });
@@ -47,6 +46,16 @@ fn a_flag_or_a_variable_keeps_it_in_the_foreground() {
         assert_eq!(process.wait().code(), Some(0));
         assert!(!host.has_link(&name), "another process was serving");
     }
+}
+
+/// `wg` removes a socket that does not listen, and the daemon would then fail or stop.
+#[test]
+fn wg_may_look_for_the_socket_while_the_daemon_starts() {
+    let (host, name) = (Namespace::new(), unique_name());
+    let slow = "strace -f -o /dev/null -e trace=listen -e inject=listen:delay_enter=500ms";
+    let _process = host.spawn(&format!("{slow} {} -f {name}", program()));
+    wait_until("wg", || host.try_run(&format!("wg show {name}")).is_ok());
+    delete(&host, &name);
 }
 
 #[test]

@@ -38,6 +38,14 @@ pub fn replace_keeping_owner(path: &Path, contents: &[u8]) -> io::Result<()> {
     draft.commit()
 }
 
+/// Replaces whatever has this name by what `make` creates at the path that it is given.
+pub fn replace_by<T>(path: &Path, make: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let draft = draft_name(path, "new");
+    remove(&draft)?;
+    let made = make(&draft).and_then(|made| fs::rename(&draft, path).map(|()| made));
+    made.inspect_err(|_| remove_draft(path))
+}
+
 /// Writes a new file, and its directory if that is missing. It fails if the name is taken.
 pub fn create(path: &Path, contents: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;

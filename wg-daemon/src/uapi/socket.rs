@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::error::Error;
-use crate::platform::{self, process::with_umask};
+use crate::platform::{self, files, process::with_umask};
 
 /// The only place where `wg` looks.
 const USUAL_DIRECTORY: &str = "/var/run/wireguard";
@@ -92,10 +92,9 @@ impl ControlSocket {
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o755);
         let made = with_umask(0o022, || builder.create(directory()));
-        let listener = made.and_then(|()| match fs::remove_file(&path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => with_umask(0o077, || net::UnixListener::bind(&path)),
-        });
+        // `wg` removes a socket that does not listen yet, so it gets its name only once it does.
+        let listen = |draft: &Path| with_umask(0o077, || net::UnixListener::bind(draft));
+        let listener = made.and_then(|()| files::replace_by(&path, listen));
         let listener = listener.map_err(|error| Error::Socket(path, error))?;
         Self::adopt(listener, interface)
     }
