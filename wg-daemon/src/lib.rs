@@ -4,6 +4,7 @@
 mod cli;
 mod config;
 mod daemon;
+mod diagnosis;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod manager;

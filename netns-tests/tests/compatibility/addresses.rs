@@ -156,10 +156,12 @@ fn a_better_route_by_another_link_changes_the_source() {
         assert_eq!(seen_at(&client, &server), client.link.address(family));
 
         let (target, gateway) = (server.link.address(family), far.address(family));
-        client
-            .namespace
-            .run(&format!("ip route add {target} via {gateway}"));
+        let route = format!("ip route replace {target} via {gateway}");
+        let mut metrics = (1..1000).rev();
         wait_until("the source to change", || {
+            // An answer in flight may bring the old source back, until the routes change again.
+            let metric = metrics.next().unwrap();
+            client.namespace.run(&format!("{route} metric {metric}"));
             client.namespace.ping(server.inner(V4), 1, "-W 1") == 1
                 && seen_at(&client, &server) == near.address(family)
         });

@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 
-use netns_tests::{PATIENCE, wait_until};
+use netns_tests::{Key, PATIENCE, wait_until};
 
 use crate::site::{SPLIT_TUNNEL, Site, assert_has};
 
@@ -51,4 +51,71 @@ fn a_flood_of_events_is_cut_short() {
         site.read("log").contains("lines suppressed")
     });
     assert!(site.read("log").lines().count() < 1500);
+}
+
+/// Logs a line in the packet process that no other call logs, and waits for it in `file`.
+fn expect_logging_to(site: &Site, file: &str) {
+    let peer = Key::random();
+    site.run(&format!(
+        "wg set wg0 peer {peer}; wg set wg0 peer {peer} remove"
+    ));
+    wait_until(&format!("a line in {file}"), || {
+        site.read(file).contains(&format!("{peer} removed"))
+    });
+}
+
+#[test]
+fn the_log_file_is_followed_through_every_kind_of_rotation() {
+    for start in [
+        "wg-daemon up wg0 --log log",
+        "WG_LOG_FILE=log wg-daemon wg0",
+    ] {
+        let site = Site::new();
+        site.configure("", SPLIT_TUNNEL);
+        site.run(start);
+        for rotation in [
+            "mv log old",
+            "mv log old; install -m 640 -o nobody /dev/null log",
+            "cp log old; : >log",
+            "cp log old; rm log",
+        ] {
+            site.run(rotation);
+            let old = site.read("old");
+            expect_logging_to(&site, "log");
+            assert!(
+                site.read("old") == old && !site.read("log").contains('\0'),
+                "{rotation}"
+            );
+        }
+        site.run("mv log old; ip link delete wg0");
+        wait_until("the last line", || site.read("log").contains("stopping"));
+        let is_alone = || {
+            site.namespace
+                .try_run("pgrep --ns $$ --nslist net --runstates R,S,D wg-daemon")
+                .is_err()
+        };
+        wait_until("every process to end", is_alone);
+    }
+}
+
+#[test]
+fn the_manager_follows_the_log_file_too() {
+    let site = Site::new();
+    site.configure("", "AllowedIPs = 10.7.0.0/16");
+    site.run("wg-daemon up wg0 --log log; mv log old; ip route delete 10.7.0.0/16");
+    wait_until("its line", || site.read("log").contains("put back"));
+}
+
+#[test]
+fn a_name_that_is_no_longer_a_plain_file_leaves_the_log_where_it_was() {
+    let site = Site::new();
+    site.configure("", SPLIT_TUNNEL);
+    site.run("wg-daemon up wg0 --log log; mv log old; touch other");
+    for stand_in in ["ln -s other log", "ln other log", "mkfifo log", "mkdir log"] {
+        site.run(stand_in);
+        expect_logging_to(&site, "old");
+        site.run("rm -r log");
+    }
+    assert_eq!(site.read("other"), "");
+    expect_logging_to(&site, "log");
 }

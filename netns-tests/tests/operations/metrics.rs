@@ -11,7 +11,7 @@ fn connect(namespace: &Namespace) -> TcpStream {
         .unwrap()
 }
 
-fn get(namespace: &Namespace, path: &str) -> String {
+pub fn get(namespace: &Namespace, path: &str) -> String {
     let (mut stream, mut answer) = (connect(namespace), String::new());
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();

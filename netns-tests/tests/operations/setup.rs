@@ -130,13 +130,8 @@ fn a_refused_command_changes_nothing() {
     refuse("wg-daemon peer remove wg0 b", "did you mean ListenPort");
 }
 
-#[test]
-fn the_qr_code_decodes_to_the_clients_file() {
-    let site = Site::new();
-    site.run(&format!(
-        "{INIT}; wg-daemon peer add wg0 phone --qr --dns 10.8.0.1 >file 2>code"
-    ));
-    let code = site.read("code");
+/// Reads the code that `--qr` has drawn, as a phone would.
+pub fn decode_qr(code: &str) -> String {
     let lines = code
         .lines()
         .filter_map(|line| line.strip_prefix("\x1b[30;107m")?.strip_suffix("\x1b[0m"));
@@ -152,10 +147,16 @@ fn the_qr_code_decodes_to_the_clients_file() {
     let (width, height) = (SCALE * rows[0].len(), SCALE * rows.len());
     let is_dark = |x: usize, y: usize| rows[y / SCALE][x / SCALE];
     let mut image = rqrr::PreparedImage::prepare_from_bitmap(width, height, is_dark);
-    assert_eq!(
-        image.detect_grids()[0].decode().unwrap().1,
-        site.read("file")
-    );
+    image.detect_grids()[0].decode().unwrap().1
+}
+
+#[test]
+fn the_qr_code_decodes_to_the_clients_file() {
+    let site = Site::new();
+    site.run(&format!(
+        "{INIT}; wg-daemon peer add wg0 phone --qr --dns 10.8.0.1 >file 2>code"
+    ));
+    assert_eq!(decode_qr(&site.read("code")), site.read("file"));
     assert_has(
         &site.read("file"),
         &["DNS = 10.8.0.1", "Endpoint = 198.18.1.1:51820"],

@@ -1,10 +1,15 @@
 //! A host that raises its tunnel from a file, and a peer for it.
 
 use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::net::Shutdown;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use netns_tests::{End, Implementation, KeyPair, Launch, Link, Namespace, Signal, wait_until};
+use netns_tests::{
+    End, Implementation, KeyPair, Launch, Link, Namespace, Process, Signal, wait_until,
+};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -124,6 +129,12 @@ impl Site {
         self.namespace.run(&self.command_line(script))
     }
 
+    /// Starts one command in the background.
+    pub fn spawn(&self, command: &str) -> Process {
+        self.namespace
+            .spawn(&self.command_line(&format!("exec {command}")))
+    }
+
     /// Runs a command that must exit with 1 and say `expected`. Gives all that it said.
     #[track_caller]
     pub fn refuse(&self, command: &str, expected: &str) -> String {
@@ -136,6 +147,14 @@ impl Site {
     pub fn status(&self) -> Value {
         let mut status: Value = self.run("wg-daemon status wg0 --json").parse().unwrap();
         status["interfaces"][0].take()
+    }
+
+    /// Sends one or more requests to the control socket, and gives all the replies.
+    pub fn request(&self, lines: &str) -> String {
+        let mut stream = UnixStream::connect(self.path("run/wireguard/wg0.sock")).unwrap();
+        write!(stream, "{lines}\n\n").unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        io::read_to_string(stream).unwrap()
     }
 
     /// Everything outside the daemon that `up` may change.
@@ -155,6 +174,14 @@ impl Site {
         let status = |pid: &i32| fs::read_to_string(format!("/proc/{pid}/cmdline"));
         pids.sort_by_key(|pid| status(pid).unwrap_or_default().contains("--ready-fd"));
         pids
+    }
+
+    /// The id of the packet process's first worker.
+    pub fn worker_thread(&self) -> i32 {
+        let pid = self.processes()[1];
+        let line = format!("ps -L -o tid=,comm= -p {pid} | grep worker-0");
+        let line = self.namespace.run(&line);
+        line.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, pid: i32, signal: Signal) {

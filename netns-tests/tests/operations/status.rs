@@ -1,6 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 
 use netns_tests::{Capture, Key, KeyPair, wait_for, wait_until};
 use serde_json::{Value, json};
@@ -180,11 +178,9 @@ fn a_files_names_are_in_stats_and_only_a_clients_own_are_in_get() {
     site.edit("= server", "= CN=office");
     site.run("wg-daemon up wg0");
     let names = |request: &str| {
-        let mut stream = UnixStream::connect(site.path("run/wireguard/wg0.sock")).unwrap();
-        write!(stream, "{request}\n\n").unwrap();
-        stream.shutdown(Shutdown::Write).unwrap();
-        let lines = BufReader::new(stream).lines().map(Result::unwrap);
-        Vec::from_iter(lines.filter(|line| line.starts_with("name=")))
+        let reply = site.request(request);
+        let names = reply.lines().filter(|line| line.starts_with("name="));
+        Vec::from_iter(names.map(String::from))
     };
     assert_eq!(names("get=1"), [""; 0]);
     assert_eq!(names("stats=1"), ["name=CN=office"]);

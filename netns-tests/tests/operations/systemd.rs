@@ -126,7 +126,13 @@ fn a_server_is_reloaded_watched_and_finds_its_peers_again() {
         "AllowedIPs = 10.0.0.2, fd00::2",
     );
     let machine = boot(&site);
-    start_with(&machine, "WatchdogSec=4s");
+    // The key is a credential, which SaveConfig must keep out of the file.
+    machine.run(
+        "sed -n 's/PrivateKey = //p' /etc/wireguard/wg0.conf >/root/key
+         sed -i /PrivateKey/d /etc/wireguard/wg0.conf",
+    );
+    let credential = "LoadCredential=key:/root/key\nEnvironment=WG_PRIVATE_KEY_FILE=%%d/key";
+    start_with(&machine, &format!("WatchdogSec=4s\n{credential}"));
     site.server.set(&format!(
         "peer {} endpoint 198.18.0.1:4000",
         site.keys.public
@@ -150,11 +156,7 @@ fn a_server_is_reloaded_watched_and_finds_its_peers_again() {
     wait_until("an initiation", || capture.datagrams().iter().any(is_ours));
 
     // One worker hangs while every other thread, the control socket's too, goes on.
-    let pid = site.processes()[1];
-    let worker = site
-        .namespace
-        .run(&format!("ps -L -o tid=,comm= -p {pid} | grep worker-0"));
-    let worker = worker.split_whitespace().next().unwrap().parse().unwrap();
+    let worker = site.worker_thread();
     let tracer = std::thread::spawn(move || hold_until_killed(worker));
     expect_restart(&machine, "wg show wg0");
     tracer.join().unwrap();
@@ -179,6 +181,7 @@ fn a_server_is_reloaded_watched_and_finds_its_peers_again() {
          systemctl restart wg-daemon@wg0; cat /etc/wireguard/wg0.conf",
     );
     assert_has(&edited, &["# mine"]);
+    assert!(!edited.contains("PrivateKey"), "{edited}");
 
     // A start that cannot work is not tried again.
     machine.run("systemctl start wg-daemon@missing || true; systemctl is-failed wg-daemon@missing");
@@ -187,7 +190,7 @@ fn a_server_is_reloaded_watched_and_finds_its_peers_again() {
 }
 
 /// Stops one thread of a daemon that the test started, which no signal can do.
-fn hold_until_killed(thread: i32) {
+pub fn hold_until_killed(thread: i32) {
     use nix::sys::ptrace;
     use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 

@@ -15,6 +15,12 @@ pub enum Error {
     ProbeElsewhere(String),
     #[error("cannot probe {0}: no peer has it in its AllowedIPs")]
     ProbeAddress(IpAddr),
+    #[error("wg-daemon serves no interface")]
+    NoInterface,
+    #[error("not healthy: {0}")]
+    Unhealthy(String),
+    #[error("the daemon of {0} is of an earlier release, which keeps no events; restart it")]
+    NoEvents(String),
     #[error(transparent)]
     Config(#[from] config::Error),
     #[error(transparent)]

@@ -19,7 +19,7 @@ use clap_complete::Shell;
 use ipnet::IpNet;
 
 use crate::cli::error::Error;
-use crate::cli::options::{Descriptors, Options, parse_interface_name};
+use crate::cli::options::{Descriptors, KeyFile, Options, parse_interface_name};
 use crate::platform::log;
 use crate::{daemon, manager, uapi};
 
@@ -47,6 +47,10 @@ struct Cli {
     /// Print a completion script
     #[arg(long, value_name = "SHELL", exclusive = true)]
     completions: Option<Shell>,
+
+    /// Open this log file for the daemon on standard input, whenever it asks
+    #[arg(long = log::OPENER_FLAG, hide = true, exclusive = true)]
+    open_log: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -59,6 +63,8 @@ enum Command {
         options: Options,
         #[command(flatten)]
         protection: Protection,
+        #[command(flatten)]
+        key: KeyFile,
     },
     /// Undo all that up did, also after a crash
     Down(Conf),
@@ -71,7 +77,12 @@ enum Command {
         dry_run: bool,
     },
     /// Report the errors and likely mistakes in a file
-    Check(Conf),
+    Check {
+        #[command(flatten)]
+        file: Conf,
+        #[command(flatten)]
+        key: KeyFile,
+    },
     /// Write a new server's file
     Init(setup::Init),
     /// Add, remove or list a server's clients
@@ -81,17 +92,7 @@ enum Command {
     #[command(subcommand)]
     Key(setup::KeyCommand),
     /// Show peers and traffic, and why a tunnel is silent
-    Status {
-        /// The interface to show [default: all]
-        #[arg(value_name = "IFNAME", value_parser = parse_interface_name)]
-        interface: Option<String>,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        /// Ping through the tunnel to find the path's MTU: each peer, or only this address
-        #[arg(long, value_name = "ADDRESS", require_equals = true)]
-        probe: Option<Option<IpAddr>>,
-    },
+    Status(status::StatusCommand),
 }
 
 #[derive(Args)]
@@ -159,6 +160,9 @@ fn parse(arguments: &[OsString]) -> Result<ArgMatches, clap::Error> {
 }
 
 fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
+    if let Some(path) = &cli.open_log {
+        return Error::of_output(log::run_opener(path));
+    }
     uapi::check_directory()?;
     let command = match (cli.command, cli.completions) {
         (Some(command), _) => command,
@@ -185,6 +189,7 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
             file,
             options,
             protection,
+            key,
         } => {
             let flags = matches.subcommand_matches("up").map(given_flags);
             let protection = manager::Protection {
@@ -192,16 +197,19 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
                 excluded: protection.exclude.concat(),
             };
             let (settings, flags) = (settings_for_up(&options), flags.unwrap_or_default());
-            Ok(manager::up(&file.conf, &settings, &flags, &protection)?)
+            let key_file = key.path();
+            Ok(manager::up(
+                &file.conf,
+                key_file,
+                &settings,
+                &flags,
+                &protection,
+            )?)
         }
         Command::Down(file) => Ok(manager::down(&file.conf)?),
         Command::Reload { file, dry_run } => print(manager::reload(&file.conf, dry_run)?),
-        Command::Check(file) => print(manager::check(&file.conf)?),
-        Command::Status {
-            interface,
-            json,
-            probe,
-        } => status::run(interface.as_deref(), json, probe.map(Into::into)),
+        Command::Check { file, key } => print(manager::check(&file.conf, key.path())?),
+        Command::Status(status) => status.run(),
         Command::Init(init) => Ok(init.run()?),
         Command::Peer(command) => Ok(command.run()?),
         Command::Key(command) => Ok(command.run()?),

@@ -2,10 +2,10 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::RawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{BoolishValueParser, FalseyValueParser};
-use clap::{ArgAction, ValueEnum};
+use clap::{ArgAction, ValueEnum, ValueHint};
 use log::LevelFilter;
 
 use crate::daemon::{self, MAX_WORKERS};
@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(short, long, env = "WG_LOG_FILE", value_name = "FILE")]
     log: Option<PathBuf>,
 
-    /// Serve Prometheus metrics at /metrics here; a bare port is on 127.0.0.1
+    /// Serve Prometheus metrics at /metrics here, and /healthz; a bare port is on 127.0.0.1
     #[arg(long, env = "WG_METRICS", value_name = "ADDRESS", value_parser = parse_metrics_address)]
     metrics: Option<MetricsAddress>,
 
@@ -64,6 +64,21 @@ pub struct Options {
     /// Accepted for boringtun's sake: the daemon never changes its user
     #[arg(long)]
     disable_drop_privileges: bool,
+}
+
+#[derive(clap::Args)]
+pub struct KeyFile {
+    /// Take the private key from this file, such as a secret or a systemd credential
+    #[arg(long, env = "WG_PRIVATE_KEY_FILE", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    private_key_file: Option<std::ffi::OsString>,
+}
+
+impl KeyFile {
+    /// An empty value names no file, since that is how a variable is often unset.
+    pub fn path(&self) -> Option<&Path> {
+        let given = self.private_key_file.as_ref();
+        given.filter(|path| !path.is_empty()).map(Path::new)
+    }
 }
 
 /// `None` for an empty value, which turns metrics off.

@@ -9,6 +9,8 @@ use crate::platform::permission_cure;
 pub enum Error {
     #[error("cannot read {0}: {1}{cure}", cure = permission_cure(.1))]
     Unreadable(PathBuf, io::Error),
+    #[error("{0} does not hold a private key: {1}")]
+    NotAKey(PathBuf, String),
     #[error("{0} has {1} error(s)")]
     Invalid(PathBuf, usize),
     #[error(

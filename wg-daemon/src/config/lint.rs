@@ -141,7 +141,8 @@ pub fn interface(
     diagnostics: &mut Diagnostics,
 ) {
     let mut up_hooks = config.hooks.pre_up.iter().chain(&config.hooks.post_up);
-    if key_line.is_none() && !up_hooks.any(|hook| may_set_key(hook)) {
+    let has_key = key_line.is_some() || config.private_key.is_some();
+    if !has_key && !up_hooks.any(|hook| may_set_key(hook)) {
         diagnostics.warn(
             0,
             "there is no PrivateKey, so nothing flows until one is set",

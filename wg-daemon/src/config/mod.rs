@@ -106,21 +106,27 @@ pub struct Hooks {
 impl Config {
     /// Reads a file, and prints what is wrong or doubtful in it.
     pub fn load(path: &Path) -> Result<Self, Error> {
-        let (config, diagnostics) = Self::read(path)?;
+        Self::load_with_key(path, None)
+    }
+
+    /// As [`Self::load`], but a `key` from elsewhere takes the place of the file's `PrivateKey`.
+    /// The result must then not be written to the file.
+    pub fn load_with_key(path: &Path, key: Option<Box<PrivateKey>>) -> Result<Self, Error> {
+        let (config, diagnostics) = Self::read(path, key)?;
         diagnostics.print(path);
         diagnostics.verdict(path).map(|()| config)
     }
 
     /// For a file whose warnings have been shown before.
     pub fn load_quietly(path: &Path) -> Result<Self, Error> {
-        let (config, diagnostics) = Self::read(path)?;
+        let (config, diagnostics) = Self::read(path, None)?;
         diagnostics.verdict(path).map(|()| config)
     }
 
-    fn read(path: &Path) -> Result<(Self, Diagnostics), Error> {
+    fn read(path: &Path, key: Option<Box<PrivateKey>>) -> Result<(Self, Diagnostics), Error> {
         let unreadable = |error| Error::Unreadable(path.into(), error);
         let (bytes, mode) = read_bounded(path).map_err(unreadable)?;
-        let parsed = parse::parse(&bytes, mode);
+        let parsed = parse::parse_with_key(&bytes, mode, key);
         Ok((parsed.config, parsed.diagnostics))
     }
 
@@ -159,6 +165,17 @@ impl std::fmt::Display for Endpoint {
             Self::Name(zoned, port) if zoned.contains(':') => write!(f, "[{zoned}]:{port}"),
             Self::Name(host, port) => write!(f, "{host}:{port}"),
         }
+    }
+}
+
+/// Reads a file that holds a private key and nothing else.
+pub fn load_private_key(path: &Path) -> Result<Box<PrivateKey>, Error> {
+    let (bytes, _) = read_bounded(path).map_err(|error| Error::Unreadable(path.into(), error))?;
+    let refuse = |cause| Error::NotAKey(path.into(), cause);
+    let key = Box::new(read_private_key(&bytes[..]).map_err(refuse)?);
+    match *key == PrivateKey::from_bytes(&[0; 32]) {
+        true => Err(refuse("zeros are no key".into())),
+        false => Ok(key),
     }
 }
 

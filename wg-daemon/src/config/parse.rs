@@ -95,6 +95,11 @@ pub struct Parsed {
 
 /// `mode` is the file's permissions.
 pub fn parse(bytes: &[u8], mode: u32) -> Parsed {
+    parse_with_key(bytes, mode, None)
+}
+
+/// A `key` takes the place of the file's private key.
+pub fn parse_with_key(bytes: &[u8], mode: u32, key: Option<Box<PrivateKey>>) -> Parsed {
     let mut parser = Parser::default();
     text::for_each_line(bytes, |line| parser.read_line(&line));
     parser.settle_heading();
@@ -112,6 +117,13 @@ pub fn parse(bytes: &[u8], mode: u32) -> Parsed {
     let section = |block: &Block| Some((block.key?.0, block.span.clone()));
     let sections = parser.blocks.iter().filter_map(section).collect();
     let key_line = parser.seen.get("PrivateKey").copied();
+    if let Some(key) = key {
+        if config.private_key.as_ref().is_some_and(|own| *own != key) {
+            let cause = "PrivateKey is ignored, since --private-key-file gives another; remove it";
+            diagnostics.warn(key_line.unwrap_or(0), cause);
+        }
+        config.private_key = Some(key);
+    }
     config.peers = lint::peers(parser.blocks, &config, &mut diagnostics);
     lint::interface(&config, key_line, mode, &mut diagnostics);
     lint::routing_loops(&config, &mut diagnostics);

@@ -11,10 +11,9 @@ use tokio::sync::watch;
 use super::clients::{Busy, Clients};
 use super::interface::Interface;
 use crate::platform::process::trim_heap;
-use crate::uapi::{self, Backend, ControlSocket, PeerReport, Report, Settings};
+use crate::uapi::{self, Backend, ControlSocket, History, PeerReport, Report, Settings};
 
 const MAX_CLIENTS: usize = 256;
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(3);
 const WATCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One client's view of the interface.
@@ -64,9 +63,11 @@ impl Backend for Connection {
     }
 
     async fn is_healthy(&self) -> bool {
-        let datapath = self.interface.datapath;
-        let check = tokio::task::spawn_blocking(|| datapath.is_responsive(HEALTH_TIMEOUT));
-        check.await.unwrap_or(false)
+        self.interface.is_responsive().await
+    }
+
+    fn history(&self) -> Option<&History> {
+        Some(&self.interface.datapath.history)
     }
 
     async fn watch(&mut self) {

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Once;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -18,6 +19,9 @@ use crate::platform::link::{Link, LinkState};
 use crate::platform::udp::{Family, Sockets};
 use crate::platform::{clock, errno, tun};
 use crate::uapi::{PeerReport, Report, Settings, Stranger};
+
+/// A thread that takes longer to wake is stuck.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Interface {
     pub datapath: &'static Datapath,
@@ -118,12 +122,19 @@ impl Interface {
             live_indices: device.live_indices(),
             drops: DropReason::ALL.iter().map(drops).collect(),
             strangers: strangers.collect(),
-            peers: Vec::new(),
+            ..Report::default()
         }
     }
 
     pub fn peers(&self) -> impl Iterator<Item = PeerReport> {
         self.datapath.device.peer_reports(clock::instant())
+    }
+
+    /// Whether every thread of the data path runs.
+    pub async fn is_responsive(&self) -> bool {
+        let datapath = self.datapath;
+        let check = tokio::task::spawn_blocking(|| datapath.is_responsive(HEALTH_TIMEOUT));
+        check.await.unwrap_or(false)
     }
 
     /// Applies all of `settings`, or fails and changes nothing.

@@ -45,6 +45,7 @@ pub use settings::{Descriptors, Settings};
 pub fn run(name: &str, settings: &Settings, descriptors: &Descriptors) -> Result<(), Error> {
     let mut inherited = Inherited::take(descriptors)?;
     platform::log::start(name, &settings.log)?;
+    platform::log::start_opener();
     end_on_panic();
     if settings.portable_cipher {
         wg_engine::force_portable();
@@ -135,6 +136,7 @@ async fn open(name: &str, settings: &Settings, given: Inherited) -> Result<Super
     };
     let name = tun.name().map_err(cannot("read the link's name"))?;
     Ok(Supervisor {
+        metrics: metrics.map(|listener| metrics::Server::new(listener, &name)),
         interface: open_interface(tun, settings)?,
         link_changes: Changes::of_links().map_err(cannot("watch the link"))?,
         route_changes: Changes::of_routes().map_err(cannot("watch the link"))?,
@@ -142,7 +144,6 @@ async fn open(name: &str, settings: &Settings, given: Inherited) -> Result<Super
         descriptors: process::descriptor_limit(),
         name,
         stop,
-        metrics,
     })
 }
 

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io;
 use std::time::{Duration, Instant};
 
-use tokio::net::{TcpListener, UnixStream};
+use tokio::net::UnixStream;
 use tokio::time::sleep;
 
 use super::clients::Busy;
@@ -21,6 +21,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Routes may change all the time, so checking every peer against them is followed by
 /// a rest this many times as long.
 const ROUTE_REVIEW_REST: u32 = 50;
+/// On a loaded host even a small review takes long, and must not put the next one off for minutes.
+const MAX_REVIEW_REST: Duration = Duration::from_secs(10);
 
 pub enum Control {
     Socket(ControlSocket, FileWatch),
@@ -34,7 +36,7 @@ pub struct Supervisor {
     pub interface: &'static Interface,
     pub stop: StopRequests,
     pub control: Control,
-    pub metrics: Option<TcpListener>,
+    pub metrics: Option<metrics::Server>,
     pub link_changes: Changes,
     pub route_changes: Changes,
     /// How many descriptors the process may have open.
@@ -62,9 +64,7 @@ impl Supervisor {
         };
         let metrics = async {
             match &self.metrics {
-                Some(listener) => {
-                    metrics::serve(listener, &self.name, interface, descriptors).await
-                }
+                Some(server) => server.serve(interface, descriptors).await,
                 None => std::future::pending().await,
             }
         };
@@ -110,6 +110,6 @@ async fn follow_routes(interface: &Interface, changes: &mut Changes) -> Infallib
         changes.next().await;
         let start = Instant::now();
         interface.follow_routes().await;
-        sleep(start.elapsed() * ROUTE_REVIEW_REST).await;
+        sleep((start.elapsed() * ROUTE_REVIEW_REST).min(MAX_REVIEW_REST)).await;
     }
 }

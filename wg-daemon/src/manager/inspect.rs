@@ -11,9 +11,12 @@ use crate::uapi;
 /// The path of the interface's file, if it no longer says what was last applied. Comments and
 /// layout do not count, and neither does a file that is gone or that we may not read.
 pub fn changed_file(record: &Record) -> Option<&str> {
-    let (path, baseline) = (record.path.as_deref()?, record.baseline.as_ref()?);
+    let path = record.path.as_deref()?;
     let is_changed = match Config::load_quietly(Path::new(path)) {
-        Ok(file) => Fingerprints::of(&file) != *baseline,
+        Ok(file) => {
+            let now = Fingerprints::of(&file);
+            record.baseline_for(&now)? != now
+        }
         Err(error) => matches!(error, config::Error::Invalid(..)),
     };
     is_changed.then_some(path)

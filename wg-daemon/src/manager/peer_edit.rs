@@ -17,7 +17,7 @@ use super::record::{Record, RecordedPeer};
 use super::summary::Summary;
 use super::target::Target;
 use super::{host::Host, peers, state_files};
-use crate::config::{Config, Document, PeerConfig, show_key};
+use crate::config::{self, Config, Document, PeerConfig, show_key};
 use crate::platform::files;
 use crate::platform::lock::Lock;
 use crate::uapi::{self, Client, Report, Request};
@@ -69,6 +69,19 @@ impl PeerEdit {
             Interface::Up(up) => Some(&up.1),
             _ => None,
         }
+    }
+
+    /// The key that peers know the interface by. `key_file` counts as it does for `up`.
+    pub fn public_key(&self, key_file: Option<&Path>) -> Result<Option<PublicKey>, Error> {
+        let live = self.running().and_then(|running| running.public_key);
+        if let Interface::Up(up) = &self.interface
+            && up.2.key_source.is_some()
+        {
+            return Ok(live);
+        }
+        let key = key_file.map(config::load_private_key).transpose()?;
+        let key = key.as_ref().or(self.document.config.private_key.as_ref());
+        Ok(key.map(|key| key.public_key()).or(live))
     }
 
     /// Adds the peer to the file and the interface, and calls `deliver` to hand out its keys. If
@@ -169,8 +182,8 @@ impl Interface {
         };
         let record = Record::load(name)?.unwrap_or_default();
         // A file of the same name elsewhere, such as a draft, must not touch the interface.
-        let is_its_file = match (&record.path, &file.private_key) {
-            (Some(raised), _) => Path::new(raised).canonicalize().is_ok_and(|it| it == path),
+        let is_its_file = match (record.is_from(path), &file.private_key) {
+            (Some(is_from), _) => is_from,
             (None, Some(key)) => live.public_key == Some(key.public_key()),
             (None, None) => true,
         };

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use wg_engine::PublicKey;
@@ -14,6 +14,7 @@ use super::error::Error;
 use super::fingerprint::Fingerprints;
 use super::hook_changes::HookChanges;
 use super::host::{Protection, Step};
+use super::key_source::KeySource;
 use super::state_files::{self, is_default};
 use crate::config::{Config, show_key};
 use crate::platform::files::Draft;
@@ -57,6 +58,9 @@ pub struct Record {
     /// The file, if its path is UTF-8.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) path: Option<String>,
+    /// Where the private key comes from, if not from the file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) key_source: Option<KeySource>,
     /// The file as it was when it last agreed with the daemon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) baseline: Option<Fingerprints>,
@@ -116,6 +120,22 @@ impl Record {
     pub(super) fn claim(&mut self, interface: &str) -> Result<(), Error> {
         self.manager = Some(std::process::id());
         self.store(interface)
+    }
+
+    /// Whether this is the file that the interface was raised from, if that is known.
+    pub(super) fn is_from(&self, file: &Path) -> Option<bool> {
+        let raised = Path::new(self.path.as_ref()?).canonicalize();
+        Some(raised.is_ok_and(|raised| file.canonicalize().is_ok_and(|file| file == raised)))
+    }
+
+    /// What `file` is compared with to find edits. Its own key does not count while another is
+    /// in use.
+    pub(super) fn baseline_for(&self, file: &Fingerprints) -> Option<Fingerprints> {
+        let mut baseline = self.baseline.clone()?;
+        if self.key_source.is_some() {
+            baseline.private_key = file.private_key;
+        }
+        Some(baseline)
     }
 
     pub fn peer(&self, key: &PublicKey) -> Option<&RecordedPeer> {

@@ -10,7 +10,7 @@ use super::names::LastSeen;
 use super::record::{Record, Stage};
 use super::summary::Summary;
 use super::target::{Target, block_on};
-use super::{running, state_files};
+use super::{key_source, running, state_files};
 use crate::config::Config;
 use crate::uapi::Client;
 
@@ -25,8 +25,10 @@ pub fn reload(conf: &Path, is_dry_run: bool) -> Result<Summary, Error> {
 async fn apply_file(target: &Target, is_dry_run: bool) -> Result<Summary, Error> {
     let name = &target.name;
     let _lock = state_files::lock(name).await?;
-    let file = Config::load(&target.path)?;
     let mut client = Client::connect(name).await?;
+    let live = client.configuration().await?;
+    let key_source = Record::load(name)?.and_then(|record| record.key_source);
+    let file = key_source::load_again(&target.path, key_source.as_ref(), &live)?;
     let mut record = running::record_of(target, Some(&file)).await?;
     let host = Host::new(name, record.link)?;
     if host.link().await?.is_none() {
@@ -35,7 +37,6 @@ async fn apply_file(target: &Target, is_dry_run: bool) -> Result<Summary, Error>
     if record.manager.is_none() {
         leave_other_addresses(&mut record, &file);
     }
-    let live = client.configuration().await?;
     (record.listen_port, record.fwmark) = (live.listen_port, live.fwmark);
     let endpoints = LastSeen::from_report(&live).choose(&file, &record).await;
 

@@ -2,7 +2,8 @@
 //!
 //! It loses neither a peer nor an edit. What was edited in the file is merged in, a file that no
 //! longer reads is somebody's unfinished edit and is left alone, and where the file cannot be
-//! written a copy can go elsewhere. What a hook configured is never written.
+//! written a copy can go elsewhere. What a hook configured is never written, and neither is a key
+//! from a file of its own.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -27,15 +28,16 @@ pub async fn save(target: &Target, record: &mut Record) -> Result<(), Error> {
         return Ok(());
     }
     let running = read_running(target, record, &file, &mut client).await?;
-    let baseline = match &record.baseline {
-        Some(baseline) => baseline.clone(),
+    let of_file = Fingerprints::of(&file);
+    let baseline = match record.baseline_for(&of_file) {
+        Some(baseline) => baseline,
         None => guess_baseline(target, record, &file)?,
     };
     let next_baseline = Fingerprints::of(&running);
     let merged = merge(&baseline, &file, running);
     if merged != file {
         write(&merged, &target.path)?;
-        if baseline != Fingerprints::of(&file) {
+        if baseline != of_file {
             let path = target.path.display();
             log::warn!("{path} was edited while the interface ran; the edits are merged in");
         }
@@ -75,7 +77,7 @@ async fn read_running(
     let hooks = file.hooks.pre_up.iter().chain(&file.hooks.post_up);
     let unseen: Vec<_> = hooks.filter(|hook| !record.has_seen(hook)).collect();
     let may_have_set = |key| unseen.iter().any(|hook| hook.contains(key));
-    if may_have_set("private-key") {
+    if record.key_source.is_some() || may_have_set("private-key") {
         running.private_key.clone_from(&file.private_key);
     }
     if may_have_set("preshared-key") {

@@ -4,18 +4,20 @@
 //! resumed one that fails leaves the link routed and closed, so that nothing leaks.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use super::change::Change;
 use super::error::{Error, warn_of};
 use super::hooks::{self, Start};
 use super::host::{Host, Protection};
+use super::key_source::KeySource;
 use super::names::LastSeen;
 use super::packet_process::PacketProcess;
 use super::record::{Record, Stage};
 use super::state_files;
 use super::target::Target;
 use super::teardown::{self, Cause, tear_down};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::daemon::{self, Settings};
 use crate::platform::process::{self, Parent};
 use crate::platform::signals::Signals;
@@ -26,6 +28,7 @@ use crate::uapi::{self, Client, Report, Request};
 
 pub struct Starter<'a> {
     pub target: &'a Target,
+    pub key_file: Option<&'a Path>,
     pub settings: &'a Settings,
     /// The settings again, for the packet process's command line.
     pub flags: &'a [OsString],
@@ -37,8 +40,8 @@ pub struct Starter<'a> {
 impl Starter<'_> {
     /// `parent` is the process that waits for us, if we are in the background.
     pub async fn raise(&mut self, parent: Option<Parent>) -> Result<PacketProcess, Error> {
-        let Target { name, path } = self.target;
-        let file = Config::load(path)?;
+        let name = &self.target.name;
+        let file = self.load()?;
         let _lock = state_files::lock(name).await?;
         ensure_not_up(name).await?;
         let earlier = self.clear_leftovers().await?;
@@ -57,6 +60,7 @@ impl Starter<'_> {
             fwmark: if keeps_kill_switch { earlier.fwmark } else { 0 },
             name_servers: dns::Settings::read().servers,
             stage: Stage::Starting,
+            key_source: self.key_file.map(KeySource::of),
             steps: earlier.steps,
             ..Record::default()
         };
@@ -97,12 +101,13 @@ impl Starter<'_> {
 
     /// Takes over a link that is already routed.
     pub async fn resume(&mut self, tun: &Tun) -> Result<PacketProcess, Error> {
-        let Target { name, path } = self.target;
+        let name = &self.target.name;
         let _lock = state_files::lock(name).await?;
         let record = Record::load(name)?;
         let mut record = record.ok_or_else(|| uapi::Error::NotUp(name.clone()))?;
         record.claim(name)?;
-        let file = Config::load(path)?;
+        let file = self.load()?;
+        record.key_source = self.key_file.map(KeySource::of);
         self.protect(&mut record, &file);
         // Their hooks are about to run again.
         record.hook_changes.clear();
@@ -117,6 +122,11 @@ impl Starter<'_> {
         }
         log::info!("{name} is up again, on the link that was kept");
         Ok(process)
+    }
+
+    fn load(&self) -> Result<Config, Error> {
+        let key = self.key_file.map(config::load_private_key).transpose()?;
+        Ok(Config::load_with_key(&self.target.path, key)?)
     }
 
     /// Undoes what an earlier run left, and returns the record of what remains. A step that

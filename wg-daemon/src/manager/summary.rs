@@ -5,6 +5,7 @@ use std::fmt;
 use wg_engine::PublicKey;
 
 use crate::config::show_key;
+use crate::diagnosis;
 
 /// Of each kind of line. The rest are only counted.
 const MAX_LINES: usize = 100;
@@ -36,10 +37,7 @@ impl Lines {
 }
 
 fn describe(key: &PublicKey, name: &str) -> String {
-    match name {
-        "" => format!("peer {}", show_key(key.as_bytes())),
-        name => format!("peer {} ({name:?})", show_key(key.as_bytes())),
-    }
+    diagnosis::label(&show_key(key.as_bytes()), name)
 }
 
 impl Summary {

@@ -48,6 +48,7 @@ enum Ending {
 /// `flags` are the settings again, for the packet process's command line.
 pub fn up(
     conf: &Path,
+    key_file: Option<&Path>,
     settings: &Settings,
     flags: &[OsString],
     protection: &Protection,
@@ -68,6 +69,7 @@ pub fn up(
         let stored = manager.stored_link(stored, settings).await;
         let mut starter = Starter {
             target: &manager.target,
+            key_file,
             settings,
             flags,
             protection,

@@ -28,6 +28,7 @@ pub mod signals;
 pub mod socket;
 pub mod sysctl;
 pub mod systemd;
+pub mod terminal;
 pub mod tun;
 pub mod udp;
 

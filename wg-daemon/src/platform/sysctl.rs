@@ -1,6 +1,8 @@
 //! The settings under /proc/sys/net that the commands read and write.
 
-use std::{fs, io};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
 
 const SETTINGS: &str = "/proc/sys/net/ipv4/conf";
 
@@ -20,14 +22,35 @@ pub fn promote_secondaries(link: &str) -> io::Result<()> {
     fs::write(format!("{SETTINGS}/{link}/promote_secondaries"), "1")
 }
 
-/// Whether packets that come in by `link` are forwarded, or we cannot tell.
-pub fn may_forward(link: &str, ipv6: bool) -> bool {
-    let is_on = |path: String| fs::read_to_string(path).map(|value| value.trim() != "0");
-    if !ipv6 {
-        return is_on(format!("{SETTINGS}/{link}/forwarding")).unwrap_or(true);
+/// The settings that say whether packets which come in by one link are forwarded. They stay open,
+/// so they can be read from inside the sandbox.
+pub struct Forwarding {
+    ipv4: Option<File>,
+    ipv6: Option<File>,
+    /// A link's own `forwarding` decides nothing in IPv6. Linux 6.17 added this, which does.
+    forced_ipv6: Option<File>,
+}
+
+impl Forwarding {
+    pub fn open(link: &str) -> Self {
+        let ipv6 = "/proc/sys/net/ipv6/conf";
+        Self {
+            ipv4: File::open(format!("{SETTINGS}/{link}/forwarding")).ok(),
+            ipv6: File::open(format!("{ipv6}/all/forwarding")).ok(),
+            forced_ipv6: File::open(format!("{ipv6}/{link}/force_forwarding")).ok(),
+        }
     }
-    // A link's own `forwarding` does not decide that in IPv6. Linux 6.17 added one that does.
-    let settings = "/proc/sys/net/ipv6/conf";
-    is_on(format!("{settings}/all/forwarding")).unwrap_or(true)
-        || is_on(format!("{settings}/{link}/force_forwarding")).unwrap_or(false)
+
+    /// Also true if we cannot tell.
+    pub fn is_on(&self, ipv6: bool) -> bool {
+        let read = |file: &Option<File>| {
+            let mut digit = [0];
+            file.as_ref()?.read_exact_at(&mut digit, 0).ok()?;
+            Some(digit != *b"0")
+        };
+        match ipv6 {
+            true => read(&self.ipv6) != Some(false) || read(&self.forced_ipv6) == Some(true),
+            false => read(&self.ipv4) != Some(false),
+        }
+    }
 }

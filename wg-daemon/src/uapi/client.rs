@@ -85,6 +85,12 @@ impl Client {
         self.ask("watch").await.map(drop)
     }
 
+    /// The events since the last call, for which it waits up to a second. The first call gives at
+    /// once all that the daemon still has.
+    pub async fn events(&mut self) -> Result<Report, Error> {
+        self.ask("events").await
+    }
+
     /// The daemon applies all of it or none.
     pub async fn set(&mut self, request: &Request) -> io::Result<()> {
         self.ask_for_file_names().await?;

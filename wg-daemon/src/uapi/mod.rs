@@ -6,6 +6,7 @@
 
 mod client;
 mod error;
+mod events;
 pub mod lines;
 mod reply;
 mod report;
@@ -18,6 +19,7 @@ mod tests;
 
 pub use client::{Client, Request};
 pub use error::Error;
+pub use events::History;
 pub use report::{Report, Stranger};
 pub use server::{Backend, serve};
 pub use socket::{

@@ -1,4 +1,4 @@
-//! Writes a report as the reply to `get` or `stats`.
+//! Writes a report as the reply to `get`, `stats` or `events`.
 //!
 //! The text goes through one buffer, which is erased afterwards. The buffer never moves,
 //! which would leave a key behind.
@@ -11,6 +11,7 @@ use wg_engine::PeerReport;
 use wg_engine::uapi::{Hex, write_peer, write_peer_with_keys};
 use zeroize::Zeroizing;
 
+use super::events::PeerEvent;
 use super::report::Report;
 
 const BUFFER_LEN: usize = 32 << 10;
@@ -91,6 +92,16 @@ impl<W: AsyncWrite + Unpin> Reply<W> {
                 let detail = detail.unwrap_or_default();
                 self.line("trouble", format_args!("{name},{age}{detail}"));
             }
+        }
+        Ok(())
+    }
+
+    /// The body of `events`.
+    pub async fn events(&mut self, events: &[PeerEvent], lost: u64) -> io::Result<()> {
+        self.line("lost_events", lost);
+        for event in events {
+            self.line("event", event);
+            self.make_room().await?;
         }
         Ok(())
     }

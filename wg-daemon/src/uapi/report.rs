@@ -14,10 +14,11 @@ use tokio::io::AsyncRead;
 use wg_engine::uapi::{Hex, parse_key, parse_secret};
 use wg_engine::{PeerReport, PresharedKey, PrivateKey, Problem, PublicKey};
 
+use super::events::PeerEvent;
 use super::lines::Lines;
 use crate::platform::errno;
 
-/// What `get` and `stats` say between them. Each leaves the other's part empty.
+/// What `get`, `stats` and `events` say between them. Each leaves the others' parts empty.
 #[derive(Default)]
 pub struct Report {
     pub version: String,
@@ -40,6 +41,10 @@ pub struct Report {
     pub strangers: Vec<Stranger>,
     /// Destinations that no peer has, the latest first, each with the time since it was seen.
     pub unroutable: Vec<(IpAddr, Duration)>,
+    /// The oldest first.
+    pub events: Vec<PeerEvent>,
+    /// How many came before `events`, and were not kept.
+    pub lost_events: u64,
     /// The daemon leaves this empty, and reads each peer only when it writes it out.
     pub peers: Vec<PeerReport>,
 }
@@ -119,6 +124,8 @@ impl Report {
             "changes" => self.changes = value.parse().ok()?,
             "handshakes" => self.handshakes = value.parse().ok()?,
             "live_indices" => self.live_indices = value.parse().ok()?,
+            "event" => self.events.push(PeerEvent::parse(value)?),
+            "lost_events" => self.lost_events = value.parse().ok()?,
             "stranger" => self.strangers.push(Stranger::parse(value)?),
             _ => {
                 if let Some(reason) = key.strip_prefix("drop_") {

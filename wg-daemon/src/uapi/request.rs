@@ -17,6 +17,8 @@ pub enum Request {
     Health,
     /// Waits a little for an endpoint to move.
     Watch,
+    /// What has happened to peers since this connection last asked.
+    Events,
     /// From now on, the names on this connection are those of a configuration file.
     FileNames,
     Set(Settings),
@@ -55,6 +57,7 @@ pub async fn read(lines: &mut Lines<impl AsyncRead + Unpin>) -> Option<Result<Re
         b"stats=1" => Ok(Request::Stats),
         b"health=1" => Ok(Request::Health),
         b"watch=1" => Ok(Request::Watch),
+        b"events=1" => Ok(Request::Events),
         b"file_names=1" => Ok(Request::FileNames),
         b"set=1" => Ok(Request::Set(Settings::default())),
         _ => return None,

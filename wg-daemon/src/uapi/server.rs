@@ -11,6 +11,7 @@ use tokio::net::UnixStream;
 use wg_engine::PeerReport;
 use wg_engine::uapi::Settings;
 
+use super::events::{History, Position};
 use super::lines::Lines;
 use super::reply::Reply;
 use super::report::Report;
@@ -33,6 +34,11 @@ pub trait Backend {
 
     /// Waits a little for an endpoint to move, unless one has since the last call.
     async fn watch(&mut self) {}
+
+    /// What has happened to the peers, if that is kept.
+    fn history(&self) -> Option<&History> {
+        None
+    }
 
     /// Called when a request has been read, before it is answered.
     async fn begin_request(&self) {}
@@ -60,6 +66,13 @@ impl Backend for &Report {
     }
 }
 
+/// What a connection's earlier requests leave for its later ones.
+#[derive(Default)]
+struct Session {
+    has_file_names: bool,
+    events_seen: Option<Position>,
+}
+
 /// Answers requests until the client is done or gone.
 pub async fn serve(stream: UnixStream, backend: impl Backend) {
     if let Err(error) = answer_all(stream, backend).await {
@@ -70,7 +83,7 @@ pub async fn serve(stream: UnixStream, backend: impl Backend) {
 async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Result<()> {
     let (source, sink) = stream.split();
     let (mut lines, mut reply) = (Lines::new(source), Reply::new(sink));
-    let mut has_file_names = false;
+    let mut session = Session::default();
     while let Some(request) = request::read(&mut lines).await {
         // The end of the stream stands for the empty line only if the client still
         // waits for the answer. One that has died may have been cut off in mid-line.
@@ -81,10 +94,7 @@ async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Re
         let closes = request.as_ref().is_err_and(|refusal| refusal.closes);
         backend.begin_request().await;
         let errno = match request {
-            Ok(request) => {
-                has_file_names |= matches!(request, Request::FileNames);
-                answer(request, has_file_names, &mut backend, &mut reply).await?
-            }
+            Ok(request) => answer(request, &mut session, &mut backend, &mut reply).await?,
             Err(refusal) => {
                 let (line, cause) = (refusal.line, refusal.cause);
                 log::error!("refused line {line} of a request: {cause}");
@@ -110,10 +120,11 @@ async fn answer_all(mut stream: UnixStream, mut backend: impl Backend) -> io::Re
 /// file are listed by `get` only to a client that has asked for them.
 async fn answer(
     request: Request,
-    has_file_names: bool,
+    session: &mut Session,
     backend: &mut impl Backend,
     reply: &mut Reply<impl tokio::io::AsyncWrite + Unpin>,
 ) -> io::Result<i32> {
+    let has_file_names = session.has_file_names;
     match request {
         Request::Get => {
             let report = backend.report();
@@ -130,7 +141,13 @@ async fn answer(
         Request::Health if backend.is_healthy().await => {}
         Request::Health => return Ok(errno::ETIMEDOUT),
         Request::Watch => backend.watch().await,
-        Request::FileNames => {}
+        Request::Events => {
+            let none = History::default();
+            let history = backend.history().unwrap_or(&none);
+            let (events, lost) = history.read(&mut session.events_seen).await;
+            reply.events(&events, lost).await?;
+        }
+        Request::FileNames => session.has_file_names = true,
         Request::Set(mut settings) => {
             for peer in &mut settings.device.peers {
                 peer.name_is_private = has_file_names;

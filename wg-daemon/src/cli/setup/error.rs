@@ -34,7 +34,10 @@ pub enum Error {
     AmbiguousName(String, usize),
     #[error("the file does not say where clients find this server; give --endpoint HOST[:PORT]")]
     NoEndpoint,
-    #[error("the file has no PrivateKey and the interface is not up, so its public key is unknown")]
+    #[error(
+        "the file has no PrivateKey and the interface is not up, so its public key is unknown; \
+         raise it, or give --private-key-file"
+    )]
     NoServerKey,
     #[error("standard input is not a private key: {0}")]
     NotAKey(String),

@@ -8,9 +8,10 @@ use clap::ValueHint;
 use ipnet::IpNet;
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
-use wg_engine::{PrivateKey, PublicKey};
+use wg_engine::PublicKey;
 
 use super::{Error, addresses, keys, parse_public_endpoint, print_secret};
+use crate::cli::options::KeyFile;
 use crate::config::{self, Config, Dns, Document, Endpoint, PeerConfig, Table, show_key};
 use crate::manager::{self, PeerEdit};
 use crate::platform;
@@ -67,6 +68,9 @@ pub struct Add {
     /// Where the client finds this server [default: what init was told]
     #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_public_endpoint)]
     endpoint: Option<(Endpoint, bool)>,
+
+    #[command(flatten)]
+    server_key: KeyFile,
 }
 
 impl PeerCommand {
@@ -83,8 +87,7 @@ impl Add {
     async fn run(self) -> Result<(), Error> {
         let edit = PeerEdit::begin(&self.conf).await?;
         let (server, running) = (&edit.document.config, edit.running());
-        let server_key = server.private_key.as_deref().map(PrivateKey::public_key);
-        let server_key = server_key.or_else(|| running?.public_key);
+        let server_key = edit.public_key(self.server_key.path())?;
         let server_key = server_key.ok_or(Error::NoServerKey)?;
         let (key, private_key) = match self.public_key {
             Some(key) => (key, None),

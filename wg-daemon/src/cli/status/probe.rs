@@ -17,8 +17,8 @@ use serde::Serialize;
 use tokio::time::timeout;
 use wg_engine::PublicKey;
 
-use super::host::{Host, owner};
 use crate::cli::error::Error;
+use crate::diagnosis::{Host, owner};
 use crate::platform::ping::Pinger;
 use crate::platform::{self, errno};
 use crate::uapi::{PeerReport, Report};
@@ -79,7 +79,7 @@ pub async fn run(
         }
     }
     let probes = stream::iter(chosen).map(async |(key, targets)| {
-        let outcome = measure(&host.name, host.mtu, &targets).await;
+        let outcome = measure(host.name(), host.mtu, &targets).await;
         outcome.map(|outcome| (key, outcome))
     });
     let outcomes = probes.buffer_unordered(PEERS_AT_ONCE).try_collect().await;

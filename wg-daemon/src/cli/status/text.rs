@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::{Advice, InterfaceStatus, PeerStatus, Status};
+use super::output::{InterfaceStatus, PeerStatus, Status};
 use crate::config::printable;
+use crate::diagnosis::Advice;
 
 pub fn write(out: &mut dyn Write, status: &Status, now: u64) -> io::Result<()> {
     for (index, interface) in status.interfaces.iter().enumerate() {
@@ -86,14 +87,14 @@ fn list(items: impl Iterator<Item: Display>) -> Option<String> {
     (!items.is_empty()).then(|| items.join(", "))
 }
 
-fn ago(seconds: u64) -> String {
+pub fn ago(seconds: u64) -> String {
     match seconds {
         0 => "just now".into(),
         _ => humantime::format_duration(Duration::from_secs(seconds)).to_string() + " ago",
     }
 }
 
-fn bytes(count: u64) -> String {
+pub fn bytes(count: u64) -> String {
     const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     match count.max(1).ilog(1024) {
         0 => format!("{count} B"),

@@ -38,6 +38,7 @@ use tokio::sync::watch;
 use crate::platform::poll::Waker;
 use crate::platform::tun::Tun;
 use crate::platform::udp::{self, Family, Sockets};
+use crate::uapi::History;
 use wg_engine::{Device, DropReason, Endpoint};
 
 pub use sender::Sender;
@@ -58,6 +59,7 @@ pub fn queues_for(workers: usize) -> usize {
 pub struct Datapath {
     pub device: Device,
     pub tun: Tun,
+    pub history: History,
     sockets: Mutex<Option<Arc<Sockets>>>,
     /// Cleared for good if the kernel refuses a merged write.
     merging: AtomicBool,
@@ -80,6 +82,7 @@ impl Datapath {
         }
         Ok(Self {
             device: Device::new(),
+            history: History::default(),
             sockets: Mutex::default(),
             merging: AtomicBool::new(merging && tun.has_offloads()),
             may_connect,

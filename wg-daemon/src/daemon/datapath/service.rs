@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use wg_engine::Event;
 
 use super::{Datapath, Sender};
-use crate::platform::clock::Alarm;
+use crate::platform::clock::{self, Alarm};
 use crate::platform::poll;
 
 pub fn run_service(datapath: &Datapath) -> io::Result<()> {
@@ -29,6 +29,7 @@ pub fn run_service(datapath: &Datapath) -> io::Result<()> {
 }
 
 fn announce(datapath: &Datapath, event: &Event) {
+    datapath.history.record(event, clock::now().unix);
     match event {
         Event::EndpointsChanged => datapath.endpoint_changes.send_replace(()),
         Event::RoutingLoop(_, endpoint) => log::error!(

@@ -2,6 +2,9 @@
 
 use std::iter;
 
+use futures_util::{Stream, StreamExt, stream};
+
+use super::health::{Examination, Verdict};
 use crate::config::show_key;
 use crate::uapi::{PeerReport, Report};
 
@@ -26,9 +29,9 @@ const PEER_METRICS: [PeerMetric; 3] = [
     ),
 ];
 
-/// The page, a line or a few at a time. The format keeps the samples of one metric
+/// The first part of the page, a line or a few at a time. The format keeps the samples of one metric
 /// together, so the peers are gone through once for each.
-pub fn lines<P: Iterator<Item = PeerReport>, F: Fn() -> P>(
+pub fn counters<P: Iterator<Item = PeerReport>, F: Fn() -> P>(
     name: &str,
     report: &Report,
     peer_count: usize,
@@ -40,14 +43,55 @@ pub fn lines<P: Iterator<Item = PeerReport>, F: Fn() -> P>(
         .into_iter()
         .flat_map(move |(name, help, read)| {
             let interface = interface.clone();
-            let samples = peers().map(move |peer| {
-                let key = label("public_key", &show_key(peer.public_key.as_bytes()));
-                let labels = [&*interface, &key, &label("name", &peer.name)];
-                sample(name, &labels, read(&peer))
-            });
+            let samples = peers()
+                .map(move |peer| sample(name, &[&interface, &peer_labels(&peer)], read(&peer)));
             iter::once(heading(name, help)).chain(samples)
         });
     iter::once(head).chain(of_peers)
+}
+
+/// The rest of the page: each peer's problems, then their sums and the verdict.
+pub fn problems(name: &str, examination: Examination) -> impl Stream<Item = String> + use<> {
+    const METRIC: &str = "peer_problem";
+    let head = heading(
+        METRIC,
+        "Present while the peer has a problem with this code.",
+    );
+    let start = Some((examination, label("interface", name)));
+    let rest = stream::unfold(start, |state| async move {
+        let (mut examination, interface) = state?;
+        let Some((peer, problems)) = examination.next().await else {
+            return Some((of_verdict(&interface, &examination.finish().await), None));
+        };
+        let peer = peer_labels(&peer);
+        let codes = problems.iter().map(|problem| label("code", &problem.code));
+        let text =
+            String::from_iter(codes.map(|code| sample(METRIC, &[&interface, &peer, &code], 1)));
+        Some((text, Some((examination, interface))))
+    });
+    stream::iter([head]).chain(rest)
+}
+
+fn of_verdict(interface: &str, verdict: &Verdict) -> String {
+    let mut text = heading(
+        "problems",
+        "Problems of the interface and its peers, by code.",
+    );
+    for (code, count) in &verdict.counts {
+        text += &sample("problems", &[interface, &label("code", code)], *count);
+    }
+    text += &heading(
+        "outage",
+        "Whether the link is down, the key missing or a thread stuck.",
+    );
+    text += &sample("outage", &[interface], verdict.outage.is_some().into());
+    text += &heading("healthy", "Whether /healthz answers with success.");
+    text + &sample("healthy", &[interface], verdict.is_healthy.into())
+}
+
+fn peer_labels(peer: &PeerReport) -> String {
+    let key = label("public_key", &show_key(peer.public_key.as_bytes()));
+    format!("{key},{}", label("name", &peer.name))
 }
 
 fn of_interface(interface: &str, report: &Report, peer_count: usize) -> String {

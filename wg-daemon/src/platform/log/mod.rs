@@ -3,6 +3,7 @@
 //! A line is written by whoever logs it until [`start_writer`] is called. From then on it
 //! is only queued, so a log that stalls costs lines and never packets.
 
+mod file;
 mod queue;
 mod sink;
 
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
+use file::LogFile;
+pub use file::{OPENER_FLAG, run_opener};
 use queue::Queue;
 use sink::Sink;
 pub use sink::stderr_is_captured;
@@ -62,12 +65,22 @@ struct Rate {
 pub fn start(interface: &str, settings: &Settings) -> Result<(), Error> {
     let mut sink = Sink::default();
     if let Some(path) = &settings.file {
-        sink = Sink::file(path).map_err(|error| Error::File(path.clone(), error))?;
+        let file = LogFile::open(path).map_err(|error| Error::File(path.clone(), error))?;
+        sink = Sink::File(file);
     } else if settings.leaves_stderr {
         sink = Sink::with_syslog(interface).map_err(Error::Syslog)?;
     }
     install(sink, settings.level.unwrap_or(LevelFilter::Info));
     Ok(())
+}
+
+/// Lets a process that is about to enter the sandbox follow its log file through a rotation.
+pub fn start_opener() {
+    if let Some(Sink::File(file)) = LOGGER.get().map(|logger| &logger.sink)
+        && let Err(error) = file.start_opener()
+    {
+        log::warn!("cannot follow the log file if it is renamed: {error}; rotate it by copying");
+    }
 }
 
 /// For a command that ends by itself.

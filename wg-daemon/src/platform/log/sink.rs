@@ -3,10 +3,9 @@
 //! A log that cannot be written is no reason to drop the tunnel, so errors are ignored.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,13 +13,15 @@ use std::time::SystemTime;
 
 use log::Level;
 
+use super::file::LogFile;
+
 const SYSLOG_SOCKET: &str = "/dev/log";
 
 #[derive(Default)]
 pub enum Sink {
     #[default]
     Stderr,
-    File(File),
+    File(LogFile),
     /// Standard error until it is switched on.
     Syslog {
         socket: UnixDatagram,
@@ -30,11 +31,6 @@ pub enum Sink {
 }
 
 impl Sink {
-    pub fn file(path: &Path) -> io::Result<Self> {
-        let file = File::options().append(true).create(true).open(path);
-        file.map(Self::File)
-    }
-
     /// The socket never blocks. It is not connected, so a restarted syslog is found again.
     pub fn with_syslog(interface: &str) -> io::Result<Self> {
         let socket = UnixDatagram::unbound()?;
@@ -77,7 +73,7 @@ impl Sink {
                 // The formatter takes no time before 1970.
                 let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
                 let now = humantime::format_rfc3339_seconds(now);
-                let _ = (&*file).write_all(format!("{now} {label}: {message}\n").as_bytes());
+                let _ = file.append(&format!("{now} {label}: {message}\n"));
             }
             Self::Syslog {
                 socket,

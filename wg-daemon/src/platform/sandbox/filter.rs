@@ -16,6 +16,7 @@ const UNCONDITIONAL: &[c_long] = &[
     // Open descriptors.
     libc::SYS_read,
     libc::SYS_readv,
+    libc::SYS_pread64,
     libc::SYS_write,
     libc::SYS_writev,
     libc::SYS_fcntl,

@@ -1,17 +1,19 @@
-//! Checks a daemon's report against the host's routes and settings, which the daemon
-//! cannot see from its sandbox. This only asks the kernel, and sends no packet.
+//! Checks a daemon's report against the host's routes and settings. This only asks the kernel,
+//! and sends no packet.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use wg_engine::Problem;
 
 use super::advice::{self, Advice};
+use crate::platform::namespace;
 use crate::platform::netlink::Connection;
 use crate::platform::socket::link_index;
-use crate::platform::{namespace, sysctl};
+use crate::platform::sysctl::Forwarding;
 use crate::uapi::{self, Client, PeerReport, Report};
 
 const LOOPBACK: u32 = 1;
@@ -19,9 +21,39 @@ const LOOPBACK: u32 = 1;
 const MAX_ENDPOINTS: usize = 1024;
 const MAX_NESTED_TUNNELS: usize = 8;
 
-pub struct Host {
+/// All that has to be opened to look at the host, so that it also serves inside the sandbox.
+#[derive(Clone)]
+pub struct HostAccess {
+    name: Rc<str>,
+    namespace: u64,
     netlink: Connection,
-    pub name: String,
+    /// Held during a dump, since a socket runs only one at a time.
+    dumping: Rc<tokio::sync::Mutex<()>>,
+    forwarding: Rc<Forwarding>,
+    may_ask_other_tunnels: bool,
+}
+
+impl HostAccess {
+    pub fn open(name: &str) -> Option<Self> {
+        Some(Self {
+            name: name.into(),
+            namespace: namespace::own()?,
+            netlink: Connection::open().ok()?,
+            dumping: Rc::default(),
+            forwarding: Rc::new(Forwarding::open(name)),
+            may_ask_other_tunnels: true,
+        })
+    }
+
+    /// For a process that will reach no control socket.
+    pub fn for_sandbox(mut self) -> Self {
+        self.may_ask_other_tunnels = false;
+        self
+    }
+}
+
+pub struct Host {
+    access: HostAccess,
     index: u32,
     pub mtu: usize,
     pub addresses: Vec<IpNet>,
@@ -34,22 +66,25 @@ pub struct Host {
 
 impl Host {
     /// `None` unless the daemon, its link and this process share a network namespace.
-    pub async fn of(name: &str, report: &Report) -> Option<Self> {
-        report
-            .namespace
-            .filter(|it| Some(*it) == namespace::own())?;
-        let netlink = Connection::open().ok()?;
-        let link = netlink.link_named(name).await.ok()??;
+    pub async fn of(access: Option<HostAccess>, report: &Report) -> Option<Self> {
+        let access = access.filter(|access| report.namespace == Some(access.namespace))?;
+        let link = access.netlink.link_named(&access.name).await.ok()??;
+        let turn = access.dumping.lock().await;
+        let addresses = access.netlink.addresses(link.index).await.ok()?;
+        drop(turn);
         Some(Self {
-            name: name.into(),
             index: link.index,
             mtu: link.mtu as usize,
-            addresses: netlink.addresses(link.index).await.ok()?,
+            addresses,
             mark: report.fwmark,
             loops: HashMap::new(),
-            tunnels: None,
-            netlink,
+            tunnels: (!access.may_ask_other_tunnels).then(HashMap::new),
+            access,
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.access.name
     }
 
     /// The engine cannot tell a network's broadcast address from a host's.
@@ -66,8 +101,8 @@ impl Host {
             match problem {
                 // Whether this host answers is up to its firewall.
                 Problem::Unanswered(to) if self.is_local(to).await => {}
-                Problem::Unanswered(to) if !sysctl::may_forward(&self.name, to.is_ipv6()) => {
-                    causes.push(advice::of_forwarding(&self.name, to, age));
+                Problem::Unanswered(to) if !self.access.forwarding.is_on(to.is_ipv6()) => {
+                    causes.push(advice::of_forwarding(self.name(), to, age));
                 }
                 _ => kept.push((problem, age)),
             }
@@ -77,7 +112,7 @@ impl Host {
     }
 
     async fn is_local(&self, address: IpAddr) -> bool {
-        let next_hop = self.netlink.route_to(address, None, 0).await;
+        let next_hop = self.access.netlink.route_to(address, None, 0).await;
         self.is_broadcast(address) || next_hop.is_some_and(|hop| hop.link == LOOPBACK)
     }
 
@@ -106,7 +141,7 @@ impl Host {
     async fn find_loop(&mut self, endpoint: IpAddr) -> Option<Vec<String>> {
         let (mut to, mut mark, mut passed) = (endpoint, self.mark, Vec::new());
         while passed.len() <= MAX_NESTED_TUNNELS {
-            let link = self.netlink.route_to(to, None, mark).await?.link;
+            let link = self.access.netlink.route_to(to, None, mark).await?.link;
             if link == self.index {
                 return Some(passed);
             }
@@ -123,7 +158,7 @@ impl Host {
             let report = Client::connect(name).await.ok()?.statistics().await.ok()?;
             let is_here = report
                 .namespace
-                .is_none_or(|it| Some(it) == namespace::own());
+                .is_none_or(|it| it == self.access.namespace);
             is_here.then(|| (index, (name.to_owned(), report)))
         };
         if self.tunnels.is_none() {

@@ -9,7 +9,6 @@ use serde::Serialize;
 use wg_engine::Problem;
 
 use crate::config::{printable, show_key};
-use crate::manager::LeftOver;
 use crate::platform::errno;
 use crate::uapi::{PeerReport, Report, Stranger};
 
@@ -17,7 +16,7 @@ use crate::uapi::{PeerReport, Report, Stranger};
 /// long without a recurrence it is taken to be.
 const STALE_SECONDS: u64 = 300;
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Advice {
     pub code: String,
     pub message: String,
@@ -31,9 +30,9 @@ pub struct Advice {
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    interface: Option<String>,
+    pub interface: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    destination: Option<IpAddr>,
+    pub destination: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mtu: Option<usize>,
 }
@@ -50,15 +49,15 @@ pub fn of_changed_file(path: &str) -> Advice {
     }
 }
 
-pub fn of_left_over(LeftOver { interface, remains }: &LeftOver) -> Advice {
-    let (name, remains) = (printable(interface), remains.join(", "));
+pub fn of_left_over(interface: String, remains: &[String]) -> Advice {
+    let (name, remains) = (printable(&interface), remains.join(", "));
     Advice {
         code: "left-over".into(),
         message: format!(
             "{name} is not up, but an earlier run has left behind {remains}. Run `wg-daemon down \
              {name}`."
         ),
-        interface: Some(interface.clone()),
+        interface: Some(interface),
         ..Advice::default()
     }
 }
@@ -159,7 +158,7 @@ fn of_stranger(stranger: &Stranger, report: &Report) -> Advice {
     let message = match (&public_key, report.public_key) {
         (Some(key), _) => format!(
             "{from} tried to connect as {key}, which is not a peer. If it is yours, add a [Peer] \
-             with that PublicKey."
+             with that PublicKey unless the file has one, and reload."
         ),
         (None, Some(own)) => format!(
             "{from} probably has the wrong public key for this interface. Its [Peer] section \
