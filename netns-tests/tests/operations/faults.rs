@@ -75,6 +75,7 @@ fn run(site: &Site, command: &str, injection: &str, meanwhile: &str) {
     let has_struck = ["(INJECTED)", "killed by SIGKILL", "stopped by SIGSTOP"];
     let has_struck = has_struck.iter().any(|sign| trace.contains(sign));
     assert_eq!(has_struck, !injection.is_empty(), "{case}");
+    assert!(site.read("saved").contains("10.0.0.1/24"), "{case}");
     // Only a crash of the packet process may lose what `wg set` added.
     if command == "down" && !meanwhile.contains("KILL") {
         assert!(site.read("saved").contains(PEER), "{case}");

@@ -1,6 +1,6 @@
 //! SaveConfig loses no peer and no edit, and spills no key.
 
-use netns_tests::{Key, Signal};
+use netns_tests::{Key, Signal, wait_until};
 
 use crate::site::{FULL_TUNNEL, SPLIT_TUNNEL, Site, assert_has};
 
@@ -161,5 +161,37 @@ fn a_save_that_is_killed_leaves_no_copy_of_the_key() {
         assert_eq!(site.run("wg-daemon down wg0; ls -A wireguard"), "wg0.conf");
         assert_has(&site.read(FILE), &[&peer]);
         site.expect_processes(0);
+    }
+}
+
+#[test]
+fn a_link_that_is_down_or_vanishes_during_the_save_costs_the_file_no_address() {
+    let site = Site::new();
+    site.configure("SaveConfig = true", SPLIT_TUNNEL);
+    let assert_whole = |case: &str| {
+        let saved = site.read("wireguard/wg0.conf");
+        assert!(
+            saved.contains("10.0.0.1/24") && saved.contains("fd00::1/64"),
+            "{case}: {saved}"
+        );
+    };
+    site.run("wg-daemon up wg0; ip link set wg0 down; wg-daemon down wg0");
+    assert_whole("down");
+    // The save asks the daemon and the kernel a few questions, and the link goes after each.
+    for question in 1..=6 {
+        site.expect_processes(0);
+        site.run("wg-daemon up wg0; : >trace");
+        let daemon = site.processes()[1];
+        let stop = format!("-e trace=sendto -e inject=sendto:signal=STOP:when={question}");
+        let mut down = site.spawn(&format!("strace -o trace {stop} wg-daemon down wg0"));
+        wait_until("down to stop", || {
+            site.read("trace").contains("stopped by SIGSTOP")
+        });
+        site.signal(daemon, Signal::SIGKILL);
+        wait_until("the link to go", || !site.namespace.has_link("wg0"));
+        site.run(&format!("kill -CONT $(pgrep -P {})", down.pid()));
+        down.wait();
+        assert_whole(&format!("after question {question}"));
+        assert!(!down.log().contains("stays up"), "{}", down.log());
     }
 }

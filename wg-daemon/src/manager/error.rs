@@ -40,6 +40,8 @@ pub enum Error {
     Record(PathBuf, String),
     #[error("{0}; the interface stays up, so mend that, or set SaveConfig = false")]
     Unsaved(Box<Error>),
+    #[error("cannot save {0}: its daemon has ended")]
+    NothingToSave(String),
     #[error("the daemon ended ({0})")]
     DaemonEnded(ExitStatus),
     #[error("interrupted by {0}")]

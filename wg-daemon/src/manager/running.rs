@@ -51,10 +51,17 @@ pub async fn of_interface(file: &Config, live: &Report, host: &Host) -> Result<C
             peer.endpoint = Some(name.clone());
         }
     }
-    // A link that has left this namespace cannot be asked, so the file's values stand.
+    // A link that is gone, or has left this namespace, seems to have no address, and the file's
+    // values must stand. So we ask whether it is there only after reading them.
+    let addresses = host.addresses().await?;
     if let Some(link) = host.link().await? {
         running.mtu = file.mtu.and(Some(link.mtu));
-        running.addresses = host.addresses().await?;
+        running.addresses = addresses;
+        // Going down costs a link its IPv6 addresses, by nobody's choice.
+        if !link.is_up && !running.addresses.iter().any(|net| net.addr().is_ipv6()) {
+            let lost = file.addresses.iter().filter(|net| net.addr().is_ipv6());
+            running.addresses.extend(lost);
+        }
         running.addresses.retain(|net| match net.addr() {
             IpAddr::V6(ip) if ip.is_unicast_link_local() => file.addresses.contains(net),
             _ => true,

@@ -22,7 +22,8 @@ use crate::uapi::{self, Client};
 /// Moves the record's baseline on, so that saving again keeps the same edits. The caller holds
 /// the lock.
 pub async fn save(target: &Target, record: &mut Record) -> Result<(), Error> {
-    let mut client = Client::connect(&target.name).await?;
+    let client = Client::find(&target.name).await?;
+    let mut client = client.ok_or_else(|| Error::NothingToSave(target.name.clone()))?;
     let file = Config::load_quietly(&target.path)?;
     if !file.save {
         return Ok(());

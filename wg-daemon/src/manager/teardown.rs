@@ -46,11 +46,15 @@ pub async fn tear_down(target: &Target, record: &mut Record, cause: Cause) -> Re
     }
     let is_serving = is_serving(name, record).await?;
     let mut saves = was_up && record.save_config && is_serving;
+    let mut outcome = Ok(());
     if saves && is_first_try && cause == Cause::Command {
         // PreDown may open a firewall, so it must not run for an interface that stays.
-        let saved = save::save(target, record).await;
-        saved.map_err(|error| Error::Unsaved(error.into()))?;
-        saves = !record.pre_down.is_empty();
+        outcome = match save::save(target, record).await {
+            Err(error) if uapi::is_claimed(name) => return Err(Error::Unsaved(error.into())),
+            // If the daemon has died meanwhile, there is nothing left to keep up.
+            saved => saved,
+        };
+        saves = outcome.is_ok() && !record.pre_down.is_empty();
     } else if is_first_try && record.save_config && !is_serving {
         log::warn!("not saving {name}: its daemon is gone");
     }
@@ -63,7 +67,7 @@ pub async fn tear_down(target: &Target, record: &mut Record, cause: Cause) -> Re
         file: file.unwrap_or_default(),
         are_strict: is_first_try,
     };
-    let mut outcome = hooks.run(Phase::PreDown, record).await;
+    outcome = outcome.and(hooks.run(Phase::PreDown, record).await);
     if saves {
         outcome = outcome.and(save::save_or_copy(target, record).await);
     }
