@@ -20,3 +20,20 @@ use_fetched_go() {
 		unset GOROOT
 	fi
 }
+
+# An architecture goes by Debian's name. These give the compilers' names for it.
+gnu_triplet() {
+	case $1 in
+	amd64) echo x86_64-linux-gnu ;;
+	arm64) echo aarch64-linux-gnu ;;
+	*) die "the architecture must be amd64 or arm64, not $1" ;;
+	esac
+}
+
+rust_target() {
+	gnu_triplet "$1" | sed 's/-/-unknown-/'
+}
+
+c_compiler() {
+	gnu_triplet "$1" | sed 's/$/-gcc/'
+}

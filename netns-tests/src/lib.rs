@@ -10,6 +10,7 @@
 
 mod capture;
 mod daemon;
+mod guest;
 mod implementation;
 mod key;
 mod machine;
@@ -23,6 +24,7 @@ pub mod wire;
 
 pub use capture::{Capture, Datagram};
 pub use daemon::{Daemon, Launch, PeerState};
+pub use guest::{Architecture, Guest};
 pub use implementation::{Implementation, cache_directory};
 pub use key::{Key, KeyPair};
 pub use machine::Machine;

@@ -1,14 +1,13 @@
 //! Our daemon against the Linux kernel's WireGuard, in both roles.
 
-mod guest;
-
 use std::io::{Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::thread;
 
-use guest::Guest;
 use netns_tests::Implementation::Ours;
-use netns_tests::{Capture, Daemon, Key, KeyPair, Namespace, PATIENCE, PORT, wait_for, wire};
+use netns_tests::{
+    Architecture, Capture, Daemon, Guest, Key, KeyPair, Namespace, PATIENCE, PORT, wait_for, wire,
+};
 
 /// Our address and the guest's, for IPv4 and for IPv6.
 const OUTER: [[&str; 2]; 2] = [["198.18.0.1", "198.18.0.2"], ["2001:db8::1", "2001:db8::2"]];
@@ -24,7 +23,7 @@ enum Initiator {
 #[test]
 fn the_kernel_and_the_daemon_call_each_other() {
     let host = Namespace::new();
-    let mut guest = Guest::boot(&host);
+    let mut guest = Guest::boot(&host, Architecture::Amd64, None);
     host.run("ip address add 198.18.0.1/24 dev tap0; ip address add 2001:db8::1/64 dev tap0");
     guest.run(
         "echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad
