@@ -95,4 +95,5 @@ install-lib:
 deb:
 	@scripts/setup deb
 	cargo build --locked --release --package wg-daemon
-	scripts/deb '$(TARGET)/release/wg-daemon' '$(TARGET)/debian'
+	scripts/notices host-tuple >'$(TARGET)/release/notices'
+	scripts/deb '$(TARGET)/release/wg-daemon' '$(TARGET)/debian' '$(TARGET)/release/notices'

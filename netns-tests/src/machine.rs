@@ -96,6 +96,8 @@ impl Machine {
         };
         let has_booted = || machine.try_run("systemctl is-active basic.target").is_ok();
         wait_until("the machine to boot", has_booted);
+        // The host's policy, which in a container forbids starting any service, is not this machine's.
+        machine.run("rm -f /usr/sbin/policy-rc.d");
         machine.run(
             "mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates; cp /share/status /var/lib/dpkg
              echo 1 >/var/lib/dpkg/info/format; dpkg --install /share/*.deb",

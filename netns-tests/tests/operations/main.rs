@@ -13,6 +13,7 @@ mod logs;
 mod metrics;
 mod monitoring;
 mod names;
+mod package;
 mod recipes;
 mod reload;
 mod run_directory;

@@ -9,7 +9,7 @@ const MAIN: &str = "$(systemctl show --value -p MainPID wg-daemon@wg0 | grep -vx
 const BAD_DROP_IN: &str = "/etc/systemd/system/wg-daemon@.service.d/wrong.conf";
 const DAEMON: &str = "$(pgrep --newest --exact wg-daemon)";
 
-fn boot(site: &Site) -> Machine {
+pub fn boot(site: &Site) -> Machine {
     let machine = Machine::boot(&site.namespace, &Implementation::Ours.program());
     machine.configure(&site.read("wireguard/wg0.conf"));
     machine
@@ -24,7 +24,7 @@ fn start_with(machine: &Machine, setting: &str) {
     ));
 }
 
-fn property(machine: &Machine, name: &str) -> String {
+pub fn property(machine: &Machine, name: &str) -> String {
     machine.run(&format!("systemctl show --value -p {name} wg-daemon@wg0"))
 }
 
