@@ -171,3 +171,77 @@ fn values_that_double_are_checked_in_bounded_space() {
         );
     }
 }
+
+#[test]
+fn branches_in_sequence_cost_a_fixed_number_of_questions_each() {
+    let questions = |count: usize| -> usize {
+        let body = "input y in let _ = if eq(x, y) then { output x } else { output y } in ";
+        let text = format!(
+            "locality a\ndef f(x : Data<adv>) @ a : Unit = {}()",
+            body.repeat(count)
+        );
+        let (status, report) = check(program(&text).path(), None);
+        assert_eq!(status, Some(0), "{report}");
+        let count = report
+            .lines()
+            .find_map(|line| line.strip_prefix("solver questions: "));
+        count.unwrap().parse().unwrap()
+    };
+    let [few, more, most] = [20, 40, 60].map(questions);
+    assert_eq!(most - more, more - few);
+}
+
+#[test]
+fn a_long_literal_is_checked() {
+    let (literal, doubling) = ("ab".repeat(400_000), "let x = x ++ x in ".repeat(40));
+    let text =
+        format!("locality a\ndef f() @ a : Unit = let x = 0x{literal} in {doubling} output x");
+    let (status, report) = check(program(&text).path(), None);
+    assert_eq!(status, Some(0), "{report}");
+}
+
+#[test]
+fn input_past_a_limit_is_refused_with_that_limit() {
+    /// `count` lines, in which `NEXT` is one more than `LAST`.
+    fn chain(count: usize, line: &str) -> String {
+        let numbered = |at: usize| {
+            line.replace("LAST", &at.to_string())
+                .replace("NEXT", &(at + 1).to_string())
+        };
+        (0..count).map(|at| numbered(at) + "\n").collect()
+    }
+    let key = "counter c @ a\nname k0 : st_aead Unit aad h. True nonce c";
+    let doubled_condition = chain(
+        60,
+        "name kNEXT : st_aead Unit aad h. aad(kLAST)[h] /\\ aad(kLAST)[crh(h)] nonce c",
+    );
+    let forward_condition = chain(
+        3000,
+        "name kNEXT\nname kLAST : st_aead Unit aad h. aad(kNEXT)[h] nonce c",
+    );
+    let doubled_struct = chain(15, "struct sNEXT { left : sLAST, right : sLAST }");
+    let backtracking = "(get(KDF<enckey;0;enckey (y : Unit {".repeat(60);
+    for (text, limit) in [
+        (format!("{key}\n{doubled_condition}"), "500000 parts"),
+        (format!("counter c @ a\n{forward_condition}"), "2000 levels"),
+        (
+            format!("struct s0 {{ f : Data<adv> |1| }}\n{doubled_struct}"),
+            "200000 steps",
+        ),
+        (
+            format!("struct s {{ {} f : Unit }}", chain(5000, "fNEXT : Unit,")),
+            "the limit is 4000",
+        ),
+        (
+            format!(
+                "predicate p(x) = {backtracking} /* {} */ +",
+                "x".repeat(10_000)
+            ),
+            "1000 levels",
+        ),
+    ] {
+        let (status, message) = check(program(&format!("locality a\n{text}")).path(), None);
+        assert_eq!(status, Some(1), "{limit}: {message}");
+        assert!(message.contains(limit), "{limit}: {message}");
+    }
+}

@@ -28,8 +28,9 @@ pub(super) struct Meaning<'a> {
 }
 
 /// Bounds the parts of the program that one job visits, and the terms that it makes.
-/// Resolution bounds each declaration, but uses of them can multiply.
-const MAX_STEPS: usize = 2_000_000;
+/// Resolution bounds each declaration, but uses of them can multiply, and the solver
+/// is given every term. WireGuard's largest routine takes about 5,000.
+const MAX_STEPS: usize = 200_000;
 
 /// How to make the unknowns of a binder: [`Terms::fresh`] or [`Terms::bound`].
 pub(super) type Unknown = fn(&Terms, &str, Sort) -> Term;
