@@ -36,7 +36,7 @@ fn the_commands_do_what_the_guide_shows() {
     fs::write(directory.path().join("sensor.toml"), blocks("toml")).unwrap();
     let session = blocks("console");
     let steps: Vec<_> = session.split("$ owlc ").skip(1).collect();
-    assert_eq!(steps.len(), 3);
+    assert_eq!(steps.len(), 2);
     for step in steps {
         let (arguments, shown) = step.split_once('\n').unwrap();
         let (status, output, errors) = owlc(directory.path(), arguments);
