@@ -2,7 +2,8 @@
 // boringtun's, and counts their allocations. Usage: seal-and-open OURS.so THEIRS.so
 //
 // The two take short turns in one process, so that the machine's drift falls on both alike.
-// A ratio is taken within each round, and the median of the rounds is the result.
+// A ratio is taken within each round, and the median of the rounds is the result. The clock is
+// the thread's CPU time, which leaves out the turns of other programs.
 
 #include <dlfcn.h>
 #include <time.h>
@@ -26,7 +27,7 @@ struct library {
 static double now(void)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return time.tv_sec * 1e9 + time.tv_nsec;
 }
 

@@ -18,6 +18,13 @@ pub struct Builds {
         default_value = "target/release/examples/no-cipher"
     )]
     pub no_cipher: PathBuf,
+    /// The Go package's example
+    #[arg(
+        long,
+        env = "WG_GO_EXAMPLE",
+        default_value = "target/library/installed/bin/go-example"
+    )]
+    pub go_example: PathBuf,
     /// The program of criterion benchmarks
     #[arg(long, env = "WG_CRITERION")]
     pub criterion: Option<PathBuf>,
@@ -28,6 +35,8 @@ pub enum Kind {
     Daemon(Implementation),
     /// Our daemon with the cipher left out.
     NoCipher,
+    /// wireguard-go's I/O around our engine.
+    OursInGo,
     /// What is left without WireGuard: the wire alone, or the cipher alone.
     Bare,
 }
@@ -60,6 +69,7 @@ impl Contender {
             Kind::Daemon(Implementation::Ours) => Launch::ours().program(&builds.daemon),
             Kind::Daemon(other) => other.into(),
             Kind::NoCipher => Launch::ours().program(&builds.no_cipher),
+            Kind::OursInGo => Launch::from(Implementation::Go).program(&builds.go_example),
             Kind::Bare => panic!("this experiment needs a daemon"),
         };
         if let Some(program) = &self.program {
@@ -83,10 +93,12 @@ impl FromStr for Contender {
             Some("boringtun") => Kind::Daemon(Implementation::Boringtun),
             Some("gotatun") => Kind::Daemon(Implementation::Gotatun),
             Some("no-cipher") => Kind::NoCipher,
+            Some("ours-in-go") => Kind::OursInGo,
             Some("bare") => Kind::Bare,
             _ => {
                 return Err(
-                    "expected ours, release, go, boringtun, gotatun, no-cipher or bare".into(),
+                    "expected ours, release, ours-in-go, go, boringtun, gotatun, no-cipher or bare"
+                        .into(),
                 );
             }
         };

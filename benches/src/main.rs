@@ -33,8 +33,9 @@ struct Options {
     /// The experiments to run [default: all]
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
-    /// Who takes part: ours, release, go, boringtun, gotatun or no-cipher, each optionally
-    /// followed by :NAME=VALUE for a variable, :PATH for another build or :peers=N [default: by row]
+    /// Who takes part: ours, release, ours-in-go, go, boringtun, gotatun or no-cipher, each
+    /// optionally followed by :NAME=VALUE for a variable, :PATH for another build or :peers=N
+    /// [default: by row]
     #[arg(long, value_delimiter = ',')]
     contenders: Vec<Contender>,
     /// Turns for each contender [default: by row]

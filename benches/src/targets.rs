@@ -1,7 +1,7 @@
 //! What wg-daemon is meant to reach, and whether it did.
 
-use crate::experiments::CROWDED;
 use crate::experiments::metrics::*;
+use crate::experiments::{CROWDED, IN_GO};
 use crate::results::{Results, Series, Summary};
 use crate::row::Row::{self, *};
 use Bound::{AtLeast, AtMost};
@@ -75,6 +75,10 @@ const TARGETS: &[Target] = {
         (Mss, "Worst point of the MSS sweep", AtLeast(0.95), TIMES_GO, Over(THROUGHPUT, GO)),
         (OtherPeers, "One stream among 10,000 other peers", AtLeast(0.95), "times one peer",
             Between((THROUGHPUT, CROWDED), (THROUGHPUT, "ours"))),
+        (GoPackage, "Go package: one TCP stream", AtLeast(1.2), TIMES_GO,
+            Between((THROUGHPUT, IN_GO), (THROUGHPUT, "go"))),
+        (GoPackage, "Go package: peak memory", AtMost(0.5), TIMES_GO,
+            Between((PEAK_MEMORY, IN_GO), (PEAK_MEMORY, "go"))),
         (Handshake, "Complete handshakes a second", AtLeast(1.2), "times boringtun",
             Over(HANDSHAKE_RATE, &["boringtun"])),
         (Seal, "Time to seal 1,420 bytes", AtMost(1.05), "times the bare cipher", Overhead),

@@ -19,6 +19,9 @@ use crate::row::Row;
 /// The label of our daemon with 10,000 idle peers.
 pub const CROWDED: &str = "ours:peers=10000";
 
+/// The label of the Go package's example.
+pub const IN_GO: &str = "ours-in-go";
+
 /// A row, or one point of a sweep.
 pub struct Experiment {
     pub row: Row,
@@ -45,6 +48,7 @@ impl Experiment {
             Row::Udp => (FOUR, 5, &[]),
             Row::IdleLatency => (FOUR, 101, &[]),
             Row::OtherPeers => (&["ours", CROWDED], 9, &[]),
+            Row::GoPackage => (&[IN_GO, "go"], 11, &[]),
             Row::Handshake => (&["ours", "boringtun"], 9, &[]),
             Row::Seal | Row::Open => (&["ours", "bare"], 5, &[64, 256, 512, 1024, 1420]),
             Row::Delay => (&["ours", "go", "bare"], 5, &[0, 1, 2, 5, 10]),
@@ -83,6 +87,7 @@ impl Experiment {
         let point = self.point.unwrap_or_default();
         match self.row {
             Row::Stream | Row::OtherPeers | Row::ReleaseStream => speed::tcp(turn, ""),
+            Row::GoPackage => speed::tcp(turn, ""),
             Row::EightStreams => speed::tcp(turn, "--parallel 8"),
             Row::SmallSegments => speed::tcp(turn, "--set-mss 200"),
             Row::Mss => speed::tcp(turn, &format!("--set-mss {point}")),
