@@ -9,6 +9,7 @@ mod diagnosis;
 pub mod fuzz;
 mod manager;
 mod platform;
+mod rootless;
 mod uapi;
 
 pub use cli::main;

@@ -3,6 +3,7 @@
 mod bare_word;
 mod error;
 mod options;
+mod rootless;
 mod setup;
 mod status;
 
@@ -83,6 +84,10 @@ enum Command {
         #[command(flatten)]
         key: KeyFile,
     },
+    /// Run one command whose only network is the tunnel; needs no root
+    Run(rootless::Run),
+    /// Offer the tunnel as a SOCKS or HTTP proxy, or forward ports; needs no root
+    Proxy(rootless::Proxy),
     /// Write a new server's file
     Init(setup::Init),
     /// Add, remove or list a server's clients
@@ -169,6 +174,7 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         (None, Some(shell)) => return print_completions(shell),
         (None, None) => {
             let name = cli.interface.unwrap_or_default();
+            let name = cli.descriptors.tunnel_name(name);
             let descriptors = daemon::Descriptors::from(&cli.descriptors);
             let settings = match descriptors.manager {
                 Some(_) => settings_for_up(&cli.options),
@@ -181,9 +187,18 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
             return Ok(daemon::run(&name, &settings, &descriptors)?);
         }
     };
-    if !matches!(command, Command::Up { .. }) {
+    if !matches!(
+        command,
+        Command::Up { .. } | Command::Run(_) | Command::Proxy(_)
+    ) {
         log::start_for_command();
     }
+    let flags = || {
+        matches
+            .subcommand()
+            .map(|(_, given)| given_flags(given))
+            .unwrap_or_default()
+    };
     match command {
         Command::Up {
             file,
@@ -191,12 +206,11 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
             protection,
             key,
         } => {
-            let flags = matches.subcommand_matches("up").map(given_flags);
             let protection = manager::Protection {
                 kill_switch: protection.kill_switch,
                 excluded: protection.exclude.concat(),
             };
-            let (settings, flags) = (settings_for_up(&options), flags.unwrap_or_default());
+            let (settings, flags) = (settings_for_up(&options), flags());
             let key_file = key.path();
             Ok(manager::up(
                 &file.conf,
@@ -210,6 +224,8 @@ fn run(cli: Cli, matches: &ArgMatches) -> Result<(), Error> {
         Command::Reload { file, dry_run } => print(manager::reload(&file.conf, dry_run)?),
         Command::Check { file, key } => print(manager::check(&file.conf, key.path())?),
         Command::Status(status) => status.run(),
+        Command::Run(command) => command.run(flags()),
+        Command::Proxy(command) => command.run(flags()),
         Command::Init(init) => Ok(init.run()?),
         Command::Peer(command) => Ok(command.run()?),
         Command::Key(command) => Ok(command.run()?),
@@ -269,7 +285,7 @@ mod tests {
 
     #[test]
     fn a_later_commands_name_alone_is_an_interface() {
-        for name in ["init", "peer", "key"] {
+        for name in ["init", "peer", "key", "run", "proxy"] {
             for words in [&[name][..], &["-f", name], &[name, "-t", "2"]] {
                 let line: Vec<_> = ["wg-daemon"].iter().chain(words).map(Into::into).collect();
                 let cli = Cli::from_arg_matches(&parse(&line).unwrap()).unwrap();

@@ -9,7 +9,7 @@ use clap::{ArgAction, ValueEnum, ValueHint};
 use log::LevelFilter;
 
 use crate::daemon::{self, MAX_WORKERS};
-use crate::platform;
+use crate::{platform, uapi};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -113,6 +113,14 @@ pub struct Descriptors {
     /// The line to `up`, which hears of this daemon's signals and tells it when to stop
     #[arg(long, hide = true)]
     manager_fd: Option<RawFd>,
+
+    /// The MTU of the link that `run` or `proxy` passes, which cannot be asked for its state
+    #[arg(long, hide = true)]
+    fixed_mtu: Option<usize>,
+
+    /// The name of that tunnel, which no interface could have
+    #[arg(long, hide = true, value_parser = parse_tunnel_name, requires = "fixed_mtu")]
+    tunnel: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -123,6 +131,13 @@ enum Cipher {
     Portable,
 }
 
+impl Descriptors {
+    /// What the daemon of `interface` is known by.
+    pub fn tunnel_name(&self, interface: String) -> String {
+        self.tunnel.clone().unwrap_or(interface)
+    }
+}
+
 impl From<&Descriptors> for daemon::Descriptors {
     fn from(given: &Descriptors) -> Self {
         Self {
@@ -130,6 +145,7 @@ impl From<&Descriptors> for daemon::Descriptors {
             uapi: given.uapi_fd,
             ready: given.ready_fd,
             manager: given.manager_fd,
+            fixed_mtu: given.fixed_mtu,
         }
     }
 }
@@ -205,4 +221,9 @@ pub fn parse_interface_name(name: &str) -> Result<String, &'static str> {
     } else {
         Ok(name.into())
     }
+}
+
+/// An interface's name, or one such as `wg0:1` for a tunnel of `run` or `proxy`.
+pub fn parse_tunnel_name(name: &str) -> Result<String, &'static str> {
+    parse_interface_name(uapi::user_tunnel_file(name).unwrap_or(name)).map(|_| name.into())
 }

@@ -28,6 +28,7 @@ pub struct Inherited {
     pub uapi: Option<OwnedFd>,
     pub ready: Option<OwnedFd>,
     pub manager: Option<OwnedFd>,
+    pub fixed_mtu: Option<usize>,
 }
 
 impl Inherited {
@@ -53,6 +54,7 @@ impl Inherited {
             uapi: take(descriptors.uapi, UAPI)?,
             ready: take(descriptors.ready, READY)?,
             manager: take(descriptors.manager, MANAGER)?,
+            fixed_mtu: descriptors.fixed_mtu,
         })
     }
 }

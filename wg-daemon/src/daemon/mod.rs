@@ -131,7 +131,10 @@ async fn open(name: &str, settings: &Settings, given: Inherited) -> Result<Super
     let tun = if given.queues.is_empty() {
         create_tun(name, settings).await?
     } else {
-        let tun = Tun::adopt(given.queues, settings.tun_offload);
+        let tun = match given.fixed_mtu {
+            Some(mtu) => Tun::adopt_fixed(given.queues, settings.tun_offload, name, mtu),
+            None => Tun::adopt(given.queues, settings.tun_offload),
+        };
         tun.map_err(|error| inherited::TUN.unusable(error))?
     };
     let name = tun.name().map_err(cannot("read the link's name"))?;

@@ -35,4 +35,6 @@ pub struct Descriptors {
     /// A socket to the manager, which then decides when the process stops. A signal is
     /// passed on to it as one byte, and closing it stops the process.
     pub manager: Option<RawFd>,
+    /// The queues are those of `run` or `proxy`, whose link is always up and has this MTU.
+    pub fixed_mtu: Option<usize>,
 }

@@ -4,6 +4,8 @@
 
 mod control;
 
+pub use crate::rootless::proxy::fuzz::requests as proxy;
+pub use crate::rootless::stack::simulation::fuzz as stack;
 pub use control::control;
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use super::record::{Record, RecordedPeer, Stage};
 use super::summary::Summary;
 use super::target::Target;
 use super::{peers, running, state_files};
-use crate::config::{Config, show_key};
+use crate::config::Config;
 use crate::uapi::{Client, Report, Request};
 
 pub struct Change<'a> {
@@ -70,15 +70,7 @@ impl<'a> Change<'a> {
         next.unconfirmed.clear();
         next.path = target.path.to_str().map(String::from);
         next.baseline = Some(Fingerprints::of(file));
-        let peers = file.peers.iter().map(|peer| {
-            let recorded = RecordedPeer {
-                endpoint: peer.endpoint.as_ref().map(ToString::to_string),
-                is_outdated: endpoints.outdated.contains(&peer.key),
-                has_preshared_key: peer.preshared_key.is_some(),
-            };
-            (show_key(peer.key.as_bytes()), recorded)
-        });
-        next.peers = peers.collect();
+        next.peers = RecordedPeer::of_all(file, endpoints);
         summarise(&mut summary, record, &next);
         Ok(Self {
             name,

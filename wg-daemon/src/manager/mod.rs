@@ -34,6 +34,7 @@ mod summary;
 mod target;
 mod teardown;
 mod up;
+mod user_tunnel;
 mod watch;
 
 pub use check::check;
@@ -46,3 +47,4 @@ pub use record::Record;
 pub use reload::reload;
 pub use target::block_on;
 pub use up::{refuse_start, up};
+pub use user_tunnel::{PreparedTunnel, SilentPeer, UserTunnel};

@@ -71,6 +71,10 @@ impl PacketProcess {
         Ok((Self { child, line }, ready))
     }
 
+    pub fn pid(&self) -> Option<u32> {
+        self.child.id()
+    }
+
     /// Cancelling it loses no event.
     pub async fn next_event(&mut self) -> Event {
         match self.line.read(&mut [0]).await {

@@ -15,6 +15,7 @@ use super::fingerprint::Fingerprints;
 use super::hook_changes::HookChanges;
 use super::host::{Protection, Step};
 use super::key_source::KeySource;
+use super::names::Endpoints;
 use super::state_files::{self, is_default};
 use crate::config::{Config, show_key};
 use crate::platform::files::Draft;
@@ -85,6 +86,21 @@ pub struct RecordedPeer {
     /// The endpoint is a new name, and the peer was left at its earlier address.
     pub(super) is_outdated: bool,
     pub(super) has_preshared_key: bool,
+}
+
+impl RecordedPeer {
+    /// By public key.
+    pub(super) fn of_all(file: &Config, endpoints: &Endpoints) -> BTreeMap<String, Self> {
+        let peers = file.peers.iter().map(|peer| {
+            let recorded = Self {
+                endpoint: peer.endpoint.as_ref().map(ToString::to_string),
+                is_outdated: endpoints.outdated.contains(&peer.key),
+                has_preshared_key: peer.preshared_key.is_some(),
+            };
+            (show_key(peer.key.as_bytes()), recorded)
+        });
+        peers.collect()
+    }
 }
 
 impl Record {

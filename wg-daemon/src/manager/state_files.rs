@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use crate::platform::files::{self, Draft};
 use crate::platform::lock::Lock;
-use crate::uapi::directory;
+use crate::uapi::{directory, directory_of};
 
 /// A restart after an upgrade reads what the older release stored, and a manager of the older
 /// release may still read what a newer `reload` stores. So fields may be added, with defaults,
@@ -26,7 +26,7 @@ pub const ENDPOINTS: &str = "endpoints";
 const LOCK: &str = "lock";
 
 pub fn path(interface: &str, extension: &str) -> PathBuf {
-    directory().join(format!("{interface}.{extension}"))
+    directory_of(interface).join(format!("{interface}.{extension}"))
 }
 
 /// The interfaces that have a record.
@@ -40,17 +40,24 @@ pub fn recorded_interfaces() -> Vec<String> {
 
 /// Waits until nobody else is changing the interface.
 pub async fn lock(interface: &str) -> Result<Lock, Error> {
-    let path = path(interface, LOCK);
-    let failed = || Error::doing(format!("lock {}", path.display()));
     let deadline = Instant::now() + LOCK_PATIENCE;
     while Instant::now() < deadline {
-        if let Some(lock) = Lock::try_take(&path).map_err(failed())? {
+        if let Some(lock) = try_lock(interface)? {
             return Ok(lock);
         }
         tokio::time::sleep(LOCK_RETRY).await;
     }
     let busy = io::Error::other("another up, down or reload is still at work");
-    Err(failed()(busy))
+    Err(cannot_lock(interface)(busy))
+}
+
+/// `None` while somebody else holds it.
+pub fn try_lock(interface: &str) -> Result<Option<Lock>, Error> {
+    Lock::try_take(&path(interface, LOCK)).map_err(cannot_lock(interface))
+}
+
+fn cannot_lock(interface: &str) -> impl FnOnce(io::Error) -> Error {
+    Error::doing(format!("lock {}", path(interface, LOCK).display()))
 }
 
 pub fn is_locked(interface: &str) -> bool {

@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use nix::sys::socket::{setsockopt, sockopt};
 use simple_dns::rdata::RData;
-use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, TYPE};
+use simple_dns::{CLASS, Name, Packet, PacketFlag, Question, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
 
 pub const PORT: u16 = 53;
@@ -80,15 +80,27 @@ pub async fn ask(server: IpAddr, host: &str, mark: u32) -> io::Result<Vec<IpAddr
     }
 }
 
-async fn query(server: IpAddr, host: &str, kind: TYPE, mark: u32) -> io::Result<Vec<IpAddr>> {
+/// A query with a random id, and that id.
+pub fn build_query(host: &str, kind: TYPE) -> io::Result<(u16, Vec<u8>)> {
     let id = getrandom::u32().map_err(|_| io::ErrorKind::Other)? as u16;
     let mut query = Packet::new_query(id);
     query.set_flags(PacketFlag::RECURSION_DESIRED);
     let name = Name::new(host).map_err(io::Error::other)?;
     let question = Question::new(name, kind.into(), CLASS::IN.into(), false);
     query.questions.push(question);
-    let query = query.build_bytes_vec().map_err(io::Error::other)?;
+    Ok((id, query.build_bytes_vec().map_err(io::Error::other)?))
+}
 
+pub fn address_in(record: &ResourceRecord) -> Option<IpAddr> {
+    match &record.rdata {
+        RData::A(a) => Some(Ipv4Addr::from(a.address).into()),
+        RData::AAAA(a) => Some(Ipv6Addr::from(a.address).into()),
+        _ => None,
+    }
+}
+
+async fn query(server: IpAddr, host: &str, kind: TYPE, mark: u32) -> io::Result<Vec<IpAddr>> {
+    let (id, query) = build_query(host, kind)?;
     let any: IpAddr = match server {
         IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
@@ -103,10 +115,5 @@ async fn query(server: IpAddr, host: &str, kind: TYPE, mark: u32) -> io::Result<
     if reply.id() != id || !matches!(reply.rcode(), RCODE::NoError | RCODE::NameError) {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let addresses = reply.answers.iter().filter_map(|r| match &r.rdata {
-        RData::A(a) => Some(Ipv4Addr::from(a.address).into()),
-        RData::AAAA(a) => Some(Ipv6Addr::from(a.address).into()),
-        _ => None,
-    });
-    Ok(addresses.collect())
+    Ok(reply.answers.iter().filter_map(address_in).collect())
 }

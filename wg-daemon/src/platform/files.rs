@@ -80,6 +80,17 @@ pub fn remove_draft(path: &Path) {
     }
 }
 
+pub fn user_id() -> u32 {
+    nix::unistd::geteuid().as_raw()
+}
+
+/// Whether it is a directory of ours, and not a link to one, that no other user can enter.
+pub fn is_private_directory(path: &Path) -> bool {
+    let is_private =
+        |it: fs::Metadata| it.is_dir() && it.uid() == user_id() && it.mode() & 0o077 == 0;
+    fs::symlink_metadata(path).is_ok_and(is_private)
+}
+
 /// Removes a file, unless it is gone already.
 pub fn remove(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {

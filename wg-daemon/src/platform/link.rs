@@ -39,6 +39,15 @@ impl Link {
     }
 
     pub async fn state(&self, tun: &Tun) -> io::Result<LinkState> {
+        if let Some(mtu) = tun.fixed_mtu() {
+            return Ok(LinkState {
+                index: 0,
+                dropped: 0,
+                is_up: true,
+                mtu,
+                is_in_other_namespace: true,
+            });
+        }
         let mut query = LinkMessage::default();
         query.attributes.push(LinkAttribute::IfName(tun.name()?));
         let namespace = tun.namespace().ok().filter(|namespace| {

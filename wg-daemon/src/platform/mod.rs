@@ -7,17 +7,20 @@
 
 pub mod clock;
 pub mod datagram;
+pub mod descendants;
 pub mod dns;
 mod error;
 pub mod file_watch;
 pub mod files;
 pub mod firewall;
 pub mod frames;
+pub mod isolation;
 pub mod link;
 pub mod lock;
 pub mod log;
 pub mod namespace;
 pub mod netlink;
+pub mod pages;
 pub mod ping;
 pub mod poll;
 pub mod process;

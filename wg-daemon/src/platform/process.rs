@@ -8,7 +8,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 /// The child's line to the parent, which waits to hear how start-up went.
 pub struct Parent {
@@ -98,6 +98,20 @@ pub fn with_umask<T>(mask: libc::mode_t, work: impl FnOnce() -> T) -> T {
 pub fn descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile).current;
     limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX))
+}
+
+/// Takes all the descriptors that the process is entitled to, and returns how many that is.
+pub fn raise_descriptor_limit() -> usize {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // After a refusal the old limit holds.
+    let _ = setrlimit(Resource::Nofile, limit);
+    descriptor_limit()
+}
+
+/// Keeps the user's other processes from reading this one's memory, and makes no core dump.
+pub fn forbid_tracing() -> io::Result<()> {
+    Ok(nix::sys::prctl::set_dumpable(false)?)
 }
 
 /// Gives freed heap back to the kernel, which glibc does not do by itself for

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 
 use libc::{IFF_DETACH_QUEUE, IFF_MULTI_QUEUE, IFF_NO_PI, IFF_TUN, IFF_VNET_HDR, c_int};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -30,6 +31,8 @@ pub struct Tun {
     has_header: bool,
     offloads: bool,
     takes_merged_udp: bool,
+    /// The name and MTU of a link that is out of our sight, and taken to be always up.
+    fixed: Option<(String, usize)>,
 }
 
 impl Tun {
@@ -102,7 +105,34 @@ impl Tun {
             has_header,
             offloads,
             takes_merged_udp: has_udp && kernel_version() >= Some(SPLITS_UDP_SAFELY),
+            fixed: None,
         })
+    }
+
+    /// Takes over a link that we cannot ask about: a device in a user's own namespace, or the
+    /// two sockets of [`frames::socket_link`](super::frames::socket_link).
+    pub fn adopt_fixed(
+        mut files: Vec<File>,
+        offloads: bool,
+        name: &str,
+        mtu: usize,
+    ) -> io::Result<Self> {
+        let fixed = Some((name.into(), mtu));
+        if files.len() != 2 || !files[0].metadata()?.file_type().is_socket() {
+            return Self::adopt(files, offloads).map(|tun| Self { fixed, ..tun });
+        }
+        Ok(Self {
+            detached: files.pop(),
+            queues: files,
+            has_header: true,
+            offloads,
+            takes_merged_udp: false,
+            fixed,
+        })
+    }
+
+    pub fn fixed_mtu(&self) -> Option<usize> {
+        self.fixed.as_ref().map(|(_, mtu)| *mtu)
     }
 
     pub fn queues(&self) -> &[File] {
@@ -138,7 +168,10 @@ impl Tun {
 
     /// The link's present name. Fails as [`is_deleted`] once the link is gone.
     pub fn name(&self) -> io::Result<String> {
-        link_name(&self.queues[0])
+        match &self.fixed {
+            Some((name, _)) => Ok(name.clone()),
+            None => link_name(&self.queues[0]),
+        }
     }
 
     /// The network namespace that the link is in now.

@@ -12,6 +12,8 @@ pub enum Error {
          directory with a short path"
     )]
     Socket(PathBuf, io::Error),
+    #[error("cannot keep run-time files in {0}: {1}; set WG_RUN_DIR to a writable directory")]
+    UserDirectory(PathBuf, io::Error),
     #[error("WG_RUN_DIR must be an absolute path, and {0:?} is not")]
     RelativeDirectory(PathBuf),
     #[error(

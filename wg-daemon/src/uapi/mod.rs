@@ -13,6 +13,7 @@ mod report;
 pub mod request;
 mod server;
 mod socket;
+mod user;
 
 #[cfg(test)]
 mod tests;
@@ -23,8 +24,11 @@ pub use events::History;
 pub use report::{Report, Stranger};
 pub use server::{Backend, serve};
 pub use socket::{
-    ControlSocket, check_directory, directory, ensure_unclaimed, interfaces, is_claimed,
-    socket_path,
+    ControlSocket, USUAL_DIRECTORY, check_directory, directory, directory_of, ensure_unclaimed,
+    interfaces, is_claimed, socket_path,
+};
+pub use user::{
+    make_user_directory, user_directories, user_directory, user_tunnel_file, user_tunnel_name,
 };
 pub use wg_engine::PeerReport;
 pub use wg_engine::uapi::Settings;

@@ -14,10 +14,11 @@ use std::time::{Duration, Instant};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::error::Error;
+use super::user::{user_directory, user_tunnel_file};
 use crate::platform::{self, files, process::with_umask};
 
 /// The only place where `wg` looks.
-const USUAL_DIRECTORY: &str = "/var/run/wireguard";
+pub const USUAL_DIRECTORY: &str = "/var/run/wireguard";
 /// How long a daemon whose link was just deleted may take to go.
 const PREDECESSOR_GRACE: Duration = Duration::from_secs(1);
 
@@ -46,23 +47,34 @@ pub fn check_directory() -> Result<(), Error> {
     Ok(())
 }
 
+/// Where one interface's run-time files are.
+pub fn directory_of(interface: &str) -> &'static Path {
+    user_tunnel_file(interface).map_or_else(directory, |_| user_directory())
+}
+
 pub fn socket_path(interface: &str) -> PathBuf {
-    directory().join(format!("{interface}.sock"))
+    directory_of(interface).join(format!("{interface}.sock"))
 }
 
 /// The names that have a socket file, in order. A file may be stale.
 pub fn interfaces() -> Result<Vec<String>, Error> {
-    let failed = platform::Error::doing(format!("list {}", directory().display()));
-    let entries = match fs::read_dir(directory()) {
+    let mut names = names_in(directory())?;
+    if files::is_private_directory(user_directory()) {
+        names.extend(names_in(user_directory())?);
+    }
+    names.sort();
+    Ok(names)
+}
+
+fn names_in(directory: &Path) -> Result<Vec<String>, Error> {
+    let failed = platform::Error::doing(format!("list {}", directory.display()));
+    let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.map_err(failed)?,
     };
     let files = entries.flatten().map(|entry| entry.file_name());
-    let mut names: Vec<String> = files
-        .filter_map(|file| Some(file.to_str()?.strip_suffix(".sock")?.into()))
-        .collect();
-    names.sort();
-    Ok(names)
+    let names = files.filter_map(|file| Some(file.to_str()?.strip_suffix(".sock")?.into()));
+    Ok(names.collect())
 }
 
 /// Whether a daemon serves this name, in whatever network namespace.
@@ -91,7 +103,7 @@ impl ControlSocket {
         let path = socket_path(interface);
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o755);
-        let made = with_umask(0o022, || builder.create(directory()));
+        let made = with_umask(0o022, || builder.create(directory_of(interface)));
         // `wg` removes a socket that does not listen yet, so it gets its name only once it does.
         let listen = |draft: &Path| with_umask(0o077, || net::UnixListener::bind(draft));
         let listener = made.and_then(|()| files::replace_by(&path, listen));

@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 
 use super::error::Error;
-use super::options::parse_interface_name;
+use super::options::parse_tunnel_name;
 use crate::manager;
 use crate::platform::clock;
 use survey::{Depth, Survey};
@@ -21,7 +21,7 @@ use survey::{Depth, Survey};
 #[derive(clap::Args)]
 pub struct StatusCommand {
     /// The interface to show [default: all]
-    #[arg(value_name = "IFNAME", value_parser = parse_interface_name)]
+    #[arg(value_name = "IFNAME", value_parser = parse_tunnel_name)]
     interface: Option<String>,
 
     /// Print JSON

@@ -13,5 +13,5 @@ mod survey;
 
 pub use link::Host;
 pub use lists::missing_from;
-pub use plan::{Protection, automatic_mtu, plan, will_fragment};
+pub use plan::{Protection, Survey, automatic_mtu, plan, will_fragment};
 pub use step::Step;

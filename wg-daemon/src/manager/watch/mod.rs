@@ -28,6 +28,11 @@ pub async fn run(name: &str, notes_endpoints: bool) -> Infallible {
     }
 }
 
+/// All that a tunnel needs which has nothing on the host.
+pub async fn follow_names(name: &str) -> Infallible {
+    names::follow(name, false).await
+}
+
 /// Feeds the watchdog, if there is one, for as long as the data path runs.
 pub async fn feed_watchdog(name: String, systemd: Systemd) {
     let Some(limit) = systemd.watchdog_limit() else {
