@@ -19,6 +19,7 @@ mod process;
 mod release;
 mod traffic;
 mod tunnel;
+mod user;
 mod wait;
 pub mod wire;
 
@@ -34,4 +35,5 @@ pub use process::Process;
 pub use release::Release;
 pub use traffic::{exchange_datagrams, transfer};
 pub use tunnel::{End, PORT, Tunnel, TunnelBuilder};
+pub use user::User;
 pub use wait::{PATIENCE, wait_for, wait_until};
