@@ -73,6 +73,10 @@ fn a_key_from_a_pipe_outlasts_a_reload_and_the_files_own_key_is_only_kept() {
             "wg-daemon up wg0 --private-key-file {source} 2>&1"
         ));
         assert_has(&said, &["PrivateKey is ignored"]);
+        assert_has(
+            &site.run("wg-daemon check wg0 2>&1"),
+            &["PrivateKey is ignored"],
+        );
         site.run("wg-daemon reload wg0");
         assert_key(&site, site.keys);
         site.run("wg-daemon down wg0");

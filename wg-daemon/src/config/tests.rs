@@ -441,7 +441,7 @@ fn names_are_read_from_the_comments_of_other_tools() {
 
 #[test]
 fn a_file_over_the_limit_is_refused() {
-    let error = Config::read(Path::new("/dev/zero")).unwrap_err();
+    let error = Config::read(Path::new("/dev/zero"), None).unwrap_err();
     assert!(error.to_string().contains("16 MiB"), "{error}");
 }
 

@@ -4,20 +4,24 @@
 use std::path::Path;
 
 use super::error::Error;
-use super::key_source::KeySource;
+use super::key_source::{self, KeySource};
 use super::record::Record;
+use super::target::block_on;
 use crate::config::{self, Config, Hooks};
 use crate::platform::programs;
-use crate::uapi;
+use crate::uapi::{self, Client};
 
 /// Returns the verdict, for people.
 pub fn check(conf: &Path, key_file: Option<&Path>) -> Result<String, Error> {
     let path = config::locate(conf);
-    // The file of a running interface is read as `reload` would read it.
-    let source = running_key_source(&path);
-    let key_file = key_file.or_else(|| source.as_ref()?.path());
-    let key = key_file.map(config::load_private_key).transpose()?;
-    let file = Config::load_with_key(&path, key)?;
+    let file = match running_key_source(&path).filter(|_| key_file.is_none()) {
+        // The file of a running interface is read as `reload` would read it.
+        Some((name, source)) => block_on(async {
+            let live = Client::connect(name).await?.configuration().await?;
+            key_source::load_again(&path, Some(&source), &live)
+        })?,
+        None => Config::load_with_key(&path, key_file.map(config::load_private_key).transpose()?)?,
+    };
     let path = path.display();
     let needs: [(_, _, &[_]); 3] = [
         (file.hooks != Hooks::default(), "its hooks need", &["bash"]),
@@ -39,9 +43,10 @@ pub fn check(conf: &Path, key_file: Option<&Path>) -> Result<String, Error> {
     Ok(format!("{path}: valid, with {} peer(s)", file.peers.len()))
 }
 
-fn running_key_source(path: &Path) -> Option<KeySource> {
+/// The interface that runs from this file, if its key comes from elsewhere.
+fn running_key_source(path: &Path) -> Option<(&str, KeySource)> {
     let name = config::interface_of(path).ok()?;
     let record = Record::load(name).ok()??;
     let is_running = record.is_from(path)? && uapi::is_claimed(name);
-    record.key_source.filter(|_| is_running)
+    is_running.then_some((name, record.key_source?))
 }

@@ -19,33 +19,30 @@ const DESCRIPTORS: [&str; 3] = ["/dev/fd", "/dev/stdin", "/proc/self"];
 pub enum KeySource {
     /// An absolute path. Its links are kept, since a secret is often renewed by moving one.
     File(String),
-    /// What no later process can read, such as a pipe.
+    /// What a later process may be unable to read: a pipe, or a systemd credential. The latter
+    /// cannot change while the unit runs, and systemd 252 hides it from the unit's own reload.
     Once,
 }
 
 impl KeySource {
     pub fn of(key_file: &Path) -> Self {
+        let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").filter(|it| !it.is_empty());
         let is_lasting = |path: &path::PathBuf| {
-            path.is_file() && !DESCRIPTORS.iter().any(|own| path.starts_with(own))
+            let is_credential = credentials.is_some_and(|all| path.starts_with(all));
+            let is_descriptor = DESCRIPTORS.iter().any(|own| path.starts_with(own));
+            path.is_file() && !is_credential && !is_descriptor
         };
         let path = path::absolute(key_file).ok().filter(is_lasting);
         let path = path.and_then(|path| path.into_os_string().into_string().ok());
         path.map_or(Self::Once, Self::File)
     }
-
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::File(path) => Some(Path::new(path)),
-            Self::Once => None,
-        }
-    }
 }
 
 /// Reads a running interface's file, with the key that the interface should have now.
 pub fn load_again(path: &Path, source: Option<&KeySource>, live: &Report) -> Result<Config, Error> {
-    let key = match source.map(KeySource::path) {
-        Some(Some(key_file)) => Some(config::load_private_key(key_file)?),
-        Some(None) => live.private_key.clone(),
+    let key = match source {
+        Some(KeySource::File(path)) => Some(config::load_private_key(Path::new(path))?),
+        Some(KeySource::Once) => live.private_key.clone(),
         None => None,
     };
     Ok(Config::load_with_key(path, key)?)
