@@ -84,9 +84,10 @@ studies:
 	cargo build --locked --release --package owlc
 	@scripts/case-studies '$(TARGET)/release/owlc'
 
+# Cargo skips link-time optimisation if it also builds the rlib, which only the tests need.
 lib:
 	@scripts/setup lib
-	cargo build --locked --profile library --package wg-ffi
+	cargo rustc --locked --profile library --package wg-ffi --lib --crate-type cdylib,staticlib
 
 # It builds nothing, so that it can run under sudo.
 install-lib:
