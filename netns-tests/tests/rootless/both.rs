@@ -43,6 +43,8 @@ fn several_at_once_with_one_name_show_in_status_and_metrics() {
         &site.user.run("wg-daemon status wg0:1"),
         &["listening port: 40000"],
     );
+    let by_file = site.user.run("wg-daemon status wg0");
+    assert_eq!(by_file.matches("interface: wg0:").count(), 3);
     for number in 1..=3 {
         let page = site
             .user
@@ -150,4 +152,25 @@ fn the_proxy_ends_with_its_daemon() {
     assert_eq!(proxy.wait().code(), Some(1));
     expect_text(&proxy.log(), &["the daemon ended"]);
     assert_eq!(site.files(), "");
+}
+
+#[test]
+fn under_nohup_the_proxy_outlives_its_terminal() {
+    let site = Site::new();
+    let line = "nohup wg-daemon proxy wg0.conf -L 4000:10.0.0.2:7";
+    let mut proxy = site.user.spawn(line);
+    wait_until("the proxy", || proxy.log().contains("listening"));
+    proxy.signal(Signal::SIGHUP);
+    expect_echo(&site.connect(4000), 100_000);
+    assert_eq!(proxy.exited(), None);
+}
+
+#[test]
+fn the_key_can_come_from_a_file_of_its_own() {
+    let site = Site::new();
+    let output = site.user.run(
+        "umask 77; sed -n 's/^PrivateKey = //p' wg0.conf >key; sed -i /^PrivateKey/d wg0.conf
+         wg-daemon run wg0.conf --private-key-file key -- sh -c 'wc -c <key; curl -sS 10.0.0.2'",
+    );
+    assert!(output.starts_with("0\nfrom 10.0.0.1"), "{output}");
 }

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 
-use netns_tests::wire;
+use netns_tests::{Signal, wire};
 
 use crate::site::*;
 
@@ -178,4 +178,16 @@ fn what_could_never_work_is_refused_at_the_start() {
         expect_text(&refused.unwrap_err(), &[cause]);
     }
     assert_eq!(site.files(), "");
+}
+
+#[test]
+fn a_proxy_that_is_stopped_resets_both_sides() {
+    let site = Site::new();
+    let far = listen(&site.server.namespace, "10.0.0.2:9");
+    let mut proxy = site.proxy("-L 4000:10.0.0.2:9");
+    let (near, far) = (site.connect(4000), far.accept().unwrap().0);
+    proxy.signal(Signal::SIGTERM);
+    expect_reset(&near);
+    expect_reset(&far);
+    assert!(proxy.wait().success());
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use wg_engine::Problem;
 
 use super::error::{Error, warn_of};
@@ -25,6 +25,10 @@ use crate::uapi::{self, Client, PeerReport, Report, Request};
 /// The pause between two looks for a handshake doubles from the first to the second.
 const HANDSHAKE_POLLS: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(32)];
 
+/// A server ignores a handshake within 20 ms of the last with the same key. A tunnel lasts this
+/// long at least, or the next in a script would wait five seconds for its second try.
+const SHORTEST_LIFE: Duration = Duration::from_millis(50);
+
 pub struct PreparedTunnel {
     claim: Claim,
     endpoints: Endpoints,
@@ -35,6 +39,7 @@ pub struct PreparedTunnel {
 pub struct UserTunnel {
     claim: Claim,
     process: PacketProcess,
+    started_at: Instant,
 }
 
 /// A peer without a handshake, and its endpoint as the file gives it.
@@ -116,6 +121,7 @@ impl PreparedTunnel {
         let tunnel = UserTunnel {
             claim: self.claim,
             process,
+            started_at: Instant::now(),
         };
         match tunnel.configure(&config, &self.endpoints).await {
             Ok(()) => Ok(tunnel),
@@ -207,6 +213,7 @@ impl UserTunnel {
 
     pub async fn stop(self) {
         self.process.stop().await;
+        sleep_until(self.started_at + SHORTEST_LIFE).await;
     }
 }
 

@@ -107,6 +107,17 @@ impl Relay {
     }
 }
 
+/// Whether our caller has said to ignore it, as `nohup` does.
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: zero is valid for every field. Without a new action the call only writes the
+    // present one, into a structure of the right type.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// Ends this process by the signal that ended a child, so that our caller sees the same.
 pub fn end_by(signal: i32) -> ! {
     // SAFETY: restoring the default takes no pointer.

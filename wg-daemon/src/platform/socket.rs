@@ -53,6 +53,13 @@ fn open_tcp(address: SocketAddr) -> io::Result<TcpSocket> {
     Ok(socket)
 }
 
+/// Makes a connection fail within minutes once its other end is gone.
+pub fn keep_alive(socket: impl AsFd) -> io::Result<()> {
+    const IDLE_SECONDS: u32 = 60;
+    setsockopt(&socket, sockopt::TcpKeepIdle, &IDLE_SECONDS)?;
+    Ok(setsockopt(&socket, sockopt::KeepAlive, &true)?)
+}
+
 /// Sends one byte, and the descriptors with it.
 pub fn send_descriptors(line: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut room = [MaybeUninit::uninit(); DESCRIPTORS_ROOM];

@@ -25,7 +25,7 @@ pub use report::{Report, Stranger};
 pub use server::{Backend, serve};
 pub use socket::{
     ControlSocket, USUAL_DIRECTORY, check_directory, directory, directory_of, ensure_unclaimed,
-    interfaces, is_claimed, socket_path,
+    interfaces, interfaces_named, is_claimed, socket_path,
 };
 pub use user::{
     make_user_directory, user_directories, user_directory, user_tunnel_file, user_tunnel_name,

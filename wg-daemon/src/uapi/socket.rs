@@ -58,12 +58,28 @@ pub fn socket_path(interface: &str) -> PathBuf {
 
 /// The names that have a socket file, in order. A file may be stale.
 pub fn interfaces() -> Result<Vec<String>, Error> {
-    let mut names = names_in(directory())?;
+    let mut names = Vec::new();
     if files::is_private_directory(user_directory()) {
-        names.extend(names_in(user_directory())?);
+        names = names_in(user_directory())?;
+    }
+    match names_in(directory()) {
+        Ok(others) => names.extend(others),
+        Err(error) if names.is_empty() => return Err(error),
+        // A user may not be allowed to look there.
+        Err(_) => {}
     }
     names.sort();
     Ok(names)
+}
+
+/// That interface or, if there is none, the user's tunnels from a file of that name.
+pub fn interfaces_named(name: &str) -> Vec<String> {
+    let mut tunnels = interfaces().unwrap_or_default();
+    tunnels.retain(|other| user_tunnel_file(other) == Some(name));
+    match tunnels.is_empty() || socket_path(name).exists() {
+        true => vec![name.into()],
+        false => tunnels,
+    }
 }
 
 fn names_in(directory: &Path) -> Result<Vec<String>, Error> {

@@ -44,7 +44,7 @@ impl Survey {
     pub fn names(&mut self) -> Result<Vec<String>, Error> {
         self.passed_over.retain(|name, made| *made == made_at(name));
         let mut names = match &self.name {
-            Some(name) => vec![name.clone()],
+            Some(name) => uapi::interfaces_named(name),
             None => uapi::interfaces()?,
         };
         names.retain(|name| !self.passed_over.contains_key(name));

@@ -12,6 +12,7 @@ use simple_dns::{Packet, PacketFlag, RCODE, TYPE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use super::address::Host;
 use crate::platform::dns;
 use crate::rootless::stack::Stack;
 
@@ -46,7 +47,9 @@ pub enum Reply {
 }
 
 impl Resolver {
-    pub fn new(stack: Stack, mut servers: Vec<IpAddr>, search: Vec<String>) -> Self {
+    pub fn new(stack: Stack, mut servers: Vec<IpAddr>, mut search: Vec<String>) -> Self {
+        // Files made for systemd-resolved have words such as `~.` among them.
+        search.retain(|domain| matches!(domain.parse(), Ok(Host::Name(_))));
         servers.truncate(MAX_SERVERS);
         Self {
             stack,

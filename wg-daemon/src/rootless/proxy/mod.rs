@@ -23,21 +23,28 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
+use tokio::time::{sleep, timeout};
 
 use super::stack::{Host, Stack};
 use super::{Error, Tunnel};
 use crate::manager::{self, PreparedTunnel, UserTunnel};
-use crate::platform::signals::{Signal, Signals};
-use crate::platform::{frames, pages};
+use crate::platform::signals::{Signal, Signals, is_ignored};
+use crate::platform::{self, frames, pages};
 use address::{Forward, Target};
 use dialer::Dialer;
 use listeners::Listeners;
 
 /// From IPv4's least to a jumbo frame.
 const MTUS: RangeInclusive<u32> = 576..=9000;
+/// ssh signals its ProxyCommand as soon as it has written its last bytes, which should still go.
+const STDIO_GRACE: Duration = Duration::from_millis(500);
+/// The time for the last resets to pass through the packet process.
+const RESET_GRACE: Duration = Duration::from_millis(200);
 
 /// What the proxy is to offer.
 pub struct Services {
@@ -54,20 +61,33 @@ pub struct Services {
 /// Serves until a signal comes, or until the connection of `--stdio` ends.
 pub fn proxy(tunnel: &Tunnel, services: &Services) -> Result<(), Error> {
     pages::keep_large_buffers_lazy();
+    // Clients can cause lines, and a log that stalls must not stall the others.
+    platform::log::start_writer().map_err(Error::doing("start a thread"))?;
     manager::block_on(LocalSet::new().run_until(async {
-        let signals = Signals::catch(&[Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+        let mut endings = vec![Signal::SIGTERM, Signal::SIGINT];
+        endings.extend(Some(Signal::SIGHUP).filter(|it| !is_ignored(*it)));
+        let signals = Signals::catch(&endings);
         let mut signals = signals.map_err(Error::doing("catch signals"))?;
         let (mut running, dialer, driver) = tokio::select! {
             started = start(tunnel, services) => started?,
             signal = signals.next() => return Err(manager::Error::Interrupted(signal).into()),
         };
+        let mut stdio = pin!(serve_stdio(&dialer, services.stdio.as_ref()));
         let outcome = tokio::select! {
-            biased;
-            _ = signals.next() => Ok(()),
+            served = &mut stdio => served,
             ended = running.follow() => ended.map_err(Error::from),
-            served = serve_stdio(&dialer, services.stdio.as_ref()) => served,
             Ok(Err(error)) = driver => Err(Error::doing("reach the daemon")(error)),
+            _ = signals.next() => {
+                if services.stdio.is_some() {
+                    let _ = timeout(STDIO_GRACE, stdio).await;
+                }
+                Ok(())
+            }
         };
+        // Otherwise clients would take a cut stream for a whole one, and servers wait for hours.
+        if dialer.stack().reset_all() {
+            sleep(RESET_GRACE).await;
+        }
         running.stop().await;
         outcome
     }))

@@ -19,6 +19,7 @@ pub async fn with_socket(mut local: net::TcpStream, early: &[u8], mut remote: Tc
     let relayed = async {
         // Each write is all that has come, so nothing is gained by waiting for more.
         local.set_nodelay(true)?;
+        socket::keep_alive(&local)?;
         remote.write_all(early).await?;
         let (mut reader, mut writer) = local.split();
         let up = async {

@@ -14,6 +14,7 @@ use super::dialer::Dialer;
 use super::password::Password;
 use super::socks_format::{self, Request, Status, reply};
 use super::{datagrams, relay};
+use crate::platform::socket;
 
 pub async fn serve(client: TcpStream, seat: Seat, dialer: Rc<Dialer>, password: Option<Password>) {
     if let Err(error) = answer(client, &seat, &dialer, password).await {
@@ -53,6 +54,7 @@ async fn associate(mut client: TcpStream, port: u16, dialer: &Dialer) -> io::Res
     ));
     let local = UdpSocket::bind((client.local_addr()?.ip().to_canonical(), 0)).await?;
     let remote = dialer.stack().bind(0)?;
+    socket::keep_alive(&client)?;
     let bound = Some(local.local_addr()?);
     client.write_all(&reply(Status::Success, bound)).await?;
 

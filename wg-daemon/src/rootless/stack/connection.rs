@@ -275,6 +275,10 @@ impl Connection {
         }
     }
 
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
     pub fn can_be_forgotten(&self) -> bool {
         self.is_orphan && self.is_over
     }

@@ -147,6 +147,19 @@ impl Host {
         Some(&mut self.connections.get_mut(&flow)?.connection)
     }
 
+    /// Returns whether any connection was still open.
+    pub fn reset_all(&mut self) -> bool {
+        let mut open = Vec::new();
+        for (flow, entry) in &mut self.connections {
+            if !entry.connection.is_over() {
+                entry.connection.fail(ErrorKind::ConnectionAborted);
+                open.push(*flow);
+            }
+        }
+        open.iter().for_each(|flow| self.make_due(*flow));
+        !open.is_empty()
+    }
+
     pub fn make_due(&mut self, flow: Flow) {
         if let Some(entry) = self.connections.get_mut(&flow)
             && !std::mem::replace(&mut entry.is_due, true)

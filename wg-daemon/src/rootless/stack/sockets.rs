@@ -63,6 +63,12 @@ impl Stack {
         Ok(UdpSocket { stack, port, queue })
     }
 
+    /// Resets every connection that is still open. Returns whether there was any.
+    pub fn reset_all(&self) -> bool {
+        self.0.has_work.notify_one();
+        self.0.host.borrow_mut().reset_all()
+    }
+
     /// Carries frames until a socket fails.
     pub async fn drive(self, incoming: UnixDatagram, outgoing: UnixDatagram) -> io::Result<()> {
         let mut frame = vec![0; MAX_FRAME_LEN];

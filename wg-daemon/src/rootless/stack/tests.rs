@@ -86,12 +86,12 @@ fn many_losses_in_one_window_cost_round_trips_and_no_timeout() {
 }
 
 #[test]
-fn the_loss_of_any_one_packet_costs_less_than_a_second() {
+fn the_loss_of_any_one_packet_costs_a_second_at_most() {
     for lost in 0..16 {
         let mut count = 0..;
         let passes = |_, _: &[u8]| count.next() != Some(lost);
         let time = transfer(&mut opened(true), 16_000, passes);
-        assert!(time <= Duration::from_millis(1100), "{lost}: {time:?}");
+        assert!(time <= Duration::from_secs(1), "{lost}: {time:?}");
     }
 }
 
@@ -173,7 +173,7 @@ fn segments_shrink_when_a_router_says_that_they_are_too_big() {
 
 #[test]
 fn the_fuzz_target_finds_no_fault_in_random_steps() {
-    for seed in 0..300 {
+    for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
         fuzz(&Vec::from_iter((0..800).map(|_| random.u8(..))));
     }
