@@ -25,6 +25,9 @@ pub struct Builds {
         default_value = "target/library/installed/bin/go-example"
     )]
     pub go_example: PathBuf,
+    /// The forwarder on wireguard-go's netstack
+    #[arg(long, env = "WG_NETSTACK", default_value = "target/release/netstack")]
+    pub netstack: PathBuf,
     /// The program of criterion benchmarks
     #[arg(long, env = "WG_CRITERION")]
     pub criterion: Option<PathBuf>,
@@ -88,8 +91,9 @@ impl FromStr for Contender {
         let mut parts = label.split(':');
         let name = parts.next();
         let kind = match name {
-            Some("ours" | "release") => Kind::Daemon(Implementation::Ours),
-            Some("go") => Kind::Daemon(Implementation::Go),
+            // The last name of each kind is a rival of `run` or of `proxy`.
+            Some("ours" | "release" | "up") => Kind::Daemon(Implementation::Ours),
+            Some("go" | "netstack") => Kind::Daemon(Implementation::Go),
             Some("boringtun") => Kind::Daemon(Implementation::Boringtun),
             Some("gotatun") => Kind::Daemon(Implementation::Gotatun),
             Some("no-cipher") => Kind::NoCipher,

@@ -31,16 +31,26 @@ impl Iperf {
         seconds: u32,
         options: &str,
     ) -> Self {
+        let line = format!("iperf3 --client {target} --time {seconds} {options}");
+        Self::start_by(to, target, || from.spawn(&line))
+    }
+
+    /// Starts a server on `target`, an address of `to`, and then the caller's client.
+    pub fn start_by(to: &Namespace, target: IpAddr, client: impl FnOnce() -> Process) -> Self {
         let server = to.spawn(&format!(
             "iperf3 --server --one-off --json --interval 0.25 --bind {target}"
         ));
         wait_until("iperf3 to listen", || {
             !to.run("ss -Hltn sport = 5201").is_empty()
         });
-        let client = from.spawn(&format!(
-            "iperf3 --client {target} --time {seconds} {options}"
-        ));
+        let client = client();
         Self { server, client }
+    }
+
+    /// As [`Self::finish`], for a client with `--reverse` and `--json`.
+    pub fn finish_reversed(self) -> Delivered {
+        let (client, server) = (self.server, self.client);
+        Self { server, client }.finish()
     }
 
     /// Waits for the end.

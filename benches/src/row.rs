@@ -31,6 +31,14 @@ pub enum Row {
     ReleaseStream,
     ReleaseIdle,
     StartUp,
+    RunUp,
+    RunDown,
+    RunStart,
+    ProxyUp,
+    ProxyDown,
+    ProxyLossyUp,
+    ProxyLossyDown,
+    ProxyCrowd,
 }
 
 impl Row {
@@ -61,6 +69,14 @@ impl Row {
             Self::ReleaseStream => "One stream",
             Self::ReleaseIdle => "Idle tunnel",
             Self::StartUp => "wg-daemon up",
+            Self::RunUp => "run, one stream up",
+            Self::RunDown => "run, one stream down",
+            Self::RunStart => "run, start to first reply",
+            Self::ProxyUp => "proxy, one stream up",
+            Self::ProxyDown => "proxy, one stream down",
+            Self::ProxyLossyUp => "proxy, up with delay and loss",
+            Self::ProxyLossyDown => "proxy, down with delay and loss",
+            Self::ProxyCrowd => "proxy, 1,000 connections",
         }
     }
 
@@ -84,6 +100,22 @@ impl Row {
         matches!(
             self,
             Self::ReleaseStream | Self::ReleaseIdle | Self::StartUp
+        )
+    }
+
+    /// Whether it measures `run` or `proxy`.
+    pub fn is_rootless(self) -> bool {
+        use Row::*;
+        matches!(
+            self,
+            RunUp
+                | RunDown
+                | RunStart
+                | ProxyUp
+                | ProxyDown
+                | ProxyLossyUp
+                | ProxyLossyDown
+                | ProxyCrowd
         )
     }
 

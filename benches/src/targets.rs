@@ -46,8 +46,8 @@ enum Figure {
     Overhead,
     /// One of the row's series over another.
     Between((Metric, &'static str), (Metric, &'static str)),
-    /// How much more ours is than the last release's.
-    Growth(Metric),
+    /// How much more ours is than a rival's.
+    Growth(Metric, &'static str),
     /// The most memory in any turn of any speed experiment.
     PeakMemory,
 }
@@ -55,6 +55,8 @@ enum Figure {
 const GO: &[&str] = &["go"];
 const RELEASE: &[&str] = &["release"];
 const TIMES_RELEASE: &str = "times the last release";
+const NETSTACK: &[&str] = &["netstack"];
+const TIMES_NETSTACK: &str = "times netstack";
 const TIMES_GO: &str = "times wireguard-go";
 
 #[rustfmt::skip]
@@ -87,7 +89,19 @@ const TARGETS: &[Target] = {
         (ReleaseStream, "One TCP stream", AtLeast(0.97), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
         (ReleaseIdle, "Idle round trip", AtMost(1.03), TIMES_RELEASE, Over(ROUND_TRIP, RELEASE)),
         (StartUp, "Time for up", AtMost(1.5), TIMES_RELEASE, Over(START_TIME, RELEASE)),
-        (StartUp, "Resident memory when idle", AtMost(2.0), "MB more than the last release", Growth(IDLE_MEMORY)),
+        (StartUp, "Resident memory when idle", AtMost(2.0), "MB more than the last release", Growth(IDLE_MEMORY, "release")),
+
+        (RunUp, "run, one stream up", AtLeast(0.95), "times up", Over(THROUGHPUT, &["up"])),
+        (RunDown, "run, one stream down", AtLeast(0.95), "times up", Over(THROUGHPUT, &["up"])),
+        (RunStart, "run, start to first reply", AtMost(100.0), "ms more than the command alone",
+            Growth(START_TIME, "bare")),
+        (ProxyUp, "proxy, one stream up", AtLeast(3.0), TIMES_NETSTACK, Over(THROUGHPUT, NETSTACK)),
+        (ProxyDown, "proxy, one stream down", AtLeast(1.5), TIMES_NETSTACK, Over(THROUGHPUT, NETSTACK)),
+        (ProxyLossyUp, "proxy, up with delay and loss", AtLeast(1.0), TIMES_NETSTACK, Over(THROUGHPUT, NETSTACK)),
+        (ProxyLossyDown, "proxy, down with delay and loss", AtLeast(1.0), TIMES_NETSTACK, Over(THROUGHPUT, NETSTACK)),
+        (ProxyUp, "proxy, memory with one stream up", AtMost(24.0), "MB", Ours(FORWARDER_MEMORY)),
+        (ProxyDown, "proxy, memory with one stream down", AtMost(24.0), "MB", Ours(FORWARDER_MEMORY)),
+        (ProxyCrowd, "proxy, memory with 1,000 connections", AtMost(128.0), "MB", Ours(FORWARDER_MEMORY)),
 
         (Flood, "Flood: pings answered", AtLeast(99.0), "%", Ours(PINGS_ANSWERED)),
         (Flood, "Flood: a new client connects", AtMost(12.0), "s", Ours(CONNECT_TIME)),
@@ -146,9 +160,9 @@ impl Figure {
             Self::Between(above, below) => {
                 find(None, above.0, above.1)?.over(find(None, below.0, below.1)?)
             }
-            Self::Growth(metric) => {
+            Self::Growth(metric, rival) => {
                 let median = |contender| Some(find(None, metric, contender)?.summary()?.median);
-                Some(Summary::of(&[median("ours")? - median("release")?]))
+                Some(Summary::of(&[median("ours")? - median(rival)?]))
             }
             Self::PeakMemory => {
                 let ours =

@@ -9,6 +9,7 @@ pub const PACKET_RATE: Metric = Metric("delivered", "thousand packets/s");
 pub const SENDER_CPU: Metric = Metric("sender's CPU", "s/GB");
 pub const RECEIVER_CPU: Metric = Metric("receiver's CPU", "s/GB");
 pub const PEAK_MEMORY: Metric = Metric("peak memory", "MB");
+pub const FORWARDER_MEMORY: Metric = Metric("peak memory of its processes", "MB");
 pub const ROUND_TRIP: Metric = Metric("round trip", "µs");
 pub const SLOW_ROUND_TRIP: Metric = Metric("99th percentile round trip", "µs");
 pub const CPU: Metric = Metric("CPU", "% of a core");

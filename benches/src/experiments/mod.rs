@@ -6,6 +6,7 @@ pub mod metrics;
 mod peer_add;
 mod restart;
 mod roaming;
+mod rootless;
 mod scale;
 mod speed;
 mod start_up;
@@ -15,6 +16,7 @@ use std::fmt;
 use crate::contender::{Builds, Contender};
 use crate::results::Reading;
 use crate::row::Row;
+use rootless::Direction::{Down, Up};
 
 /// The label of our daemon with 10,000 idle peers.
 pub const CROWDED: &str = "ours:peers=10000";
@@ -55,6 +57,11 @@ impl Experiment {
             Row::Restart | Row::Crash => (TWO, 1, &[]),
             Row::NetworkChange => (TWO, 3, &[]),
             Row::PeerAdd => (&["ours"], 1, &[]),
+            Row::RunUp | Row::RunDown => (&["ours", "up"], 11, &[]),
+            Row::RunStart => (&["ours", "bare"], 21, &[]),
+            Row::ProxyUp | Row::ProxyDown => (&["ours", "netstack"], 7, &[]),
+            Row::ProxyLossyUp | Row::ProxyLossyDown => (&["ours", "netstack"], 5, &[]),
+            Row::ProxyCrowd => (&["ours", "netstack"], 1, &[]),
             Row::Mss => (TWO, 3, &[100, 200, 400, 600, 1000, 1380]),
             Row::Flood | Row::Malformed | Row::Unreachable | Row::Setconf | Row::AllowedIps => {
                 (TWO, 1, &[])
@@ -105,6 +112,14 @@ impl Experiment {
             Row::Setconf => scale::setconf(turn),
             Row::AllowedIps => scale::allowed_ips(turn),
             Row::PeerAdd => peer_add::peer_add(turn),
+            Row::RunUp => rootless::run_stream(turn, Up),
+            Row::RunDown => rootless::run_stream(turn, Down),
+            Row::RunStart => rootless::run_start(turn),
+            Row::ProxyUp => rootless::proxy_stream(turn, Up, false),
+            Row::ProxyDown => rootless::proxy_stream(turn, Down, false),
+            Row::ProxyLossyUp => rootless::proxy_stream(turn, Up, true),
+            Row::ProxyLossyDown => rootless::proxy_stream(turn, Down, true),
+            Row::ProxyCrowd => rootless::proxy_crowd(turn),
             Row::Restart => restart::restart(turn),
             Row::Crash => restart::crash(turn),
             Row::NetworkChange => roaming::network_change(turn),

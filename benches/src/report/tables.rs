@@ -40,7 +40,14 @@ pub fn markdown(results: &Results, plots: &str) -> String {
     };
     let plain =
         rows().filter(|row| !row.is_load() && !row.is_against_release() && row.axis().is_none());
-    section("Speed", figures(results, plain.collect()));
+    section(
+        "Speed",
+        figures(results, plain.filter(|row| !row.is_rootless()).collect()),
+    );
+    section(
+        "Without root",
+        figures(results, rows().filter(|row| row.is_rootless()).collect()),
+    );
     for row in rows() {
         if let (Some((name, axis)), Some(_)) = (row.axis(), results.of(row).next()) {
             section(
