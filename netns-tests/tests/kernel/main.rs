@@ -1,5 +1,7 @@
 //! Our daemon against the Linux kernel's WireGuard, in both roles.
 
+mod rootless;
+
 use std::io::{Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::thread;
@@ -38,6 +40,7 @@ fn the_kernel_and_the_daemon_call_each_other() {
             interoperate(&host, &mut guest, initiator, outer, preshared);
         }
     }
+    rootless::a_user_reaches_the_kernel(&host, &mut guest);
 }
 
 fn interoperate(
