@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
+use super::block::Block;
 use super::diagnostic::Diagnostics;
-use super::parse::Block;
 use super::{Config, Endpoint, LEAST_IPV6_MTU, PeerConfig, Table, show_key};
 
 /// An IPv4 packet's 65,535 bytes, less the headers of IP, UDP and WireGuard.

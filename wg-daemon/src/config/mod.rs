@@ -1,5 +1,6 @@
 //! Configuration files in wg-quick's format. Every command reads them here.
 
+mod block;
 mod comments;
 mod diagnostic;
 mod edit;

@@ -6,10 +6,11 @@ use std::ops::Range;
 use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 
+use super::block::Block;
 use super::diagnostic::Diagnostics;
 use super::text::{self, Line, is_blank, squeeze};
 use super::values::Doubt;
-use super::{Config, Endpoint, comments, lint, values};
+use super::{Config, comments, lint, values};
 
 const INTERFACE_KEYS: [&str; 14] = [
     "PrivateKey",
@@ -34,22 +35,6 @@ const PEER_KEYS: [&str; 5] = [
     "Endpoint",
     "PersistentKeepalive",
 ];
-
-/// One `[Peer]` section as it was written. Numbers beside values are lines.
-#[derive(Default)]
-pub(super) struct Block {
-    pub line: usize,
-    pub key: Option<(PublicKey, usize)>,
-    pub name: Option<String>,
-    /// The name that another tool gave it, which counts only if it has none of ours.
-    pub other_name: Option<String>,
-    /// Where it stands in the text, from the first comment that names it to its last line.
-    span: Range<usize>,
-    pub preshared_key: Option<Box<PresharedKey>>,
-    pub endpoint: Option<Endpoint>,
-    pub keepalive_seconds: Option<u16>,
-    pub allowed_ips: Vec<(IpNet, usize)>,
-}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Section {

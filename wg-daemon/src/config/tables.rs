@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use super::text::decimal_or_hex;
+
 const DIRECTORIES: [&str; 3] = ["/etc/iproute2", "/usr/share/iproute2", "/usr/lib/iproute2"];
 const BUILT_IN: &str = "253 default\n254 main\n255 local";
 
@@ -24,7 +26,7 @@ pub fn number_of(name: &str) -> Option<u32> {
 fn find(listing: &str, name: &str) -> Option<u32> {
     listing.lines().find_map(|line| {
         let mut words = line.split_whitespace();
-        let number = super::values::decimal_or_hex(words.next()?)?;
+        let number = decimal_or_hex(words.next()?)?;
         (words.next()? == name).then_some(number)
     })
 }

@@ -131,3 +131,10 @@ pub fn squeeze(text: &str) -> Zeroizing<String> {
     squeezed.extend(text.chars().filter(|c| !is_blank(*c)));
     squeezed
 }
+
+pub fn decimal_or_hex(text: &str) -> Option<u32> {
+    match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}

@@ -15,7 +15,7 @@ use wg_engine::{PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
 use super::diagnostic::quote;
-use super::text::{for_each_line, is_blank, squeeze};
+use super::text::{decimal_or_hex, for_each_line, is_blank, squeeze};
 use super::{Dns, Endpoint, Table, tables, unzoned};
 
 const KEY_TEXT_LEN: usize = 44;
@@ -73,13 +73,6 @@ pub fn keepalive(text: &str) -> Parsed<u16> {
     match text.eq_ignore_ascii_case("off") {
         true => Ok(0),
         false => number(text, 0..=u16::MAX),
-    }
-}
-
-pub fn decimal_or_hex(text: &str) -> Option<u32> {
-    match text.to_ascii_lowercase().strip_prefix("0x") {
-        Some(digits) => u32::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a> Change<'a> {
         next.unconfirmed.clear();
         next.path = target.path.to_str().map(String::from);
         next.baseline = Some(Fingerprints::of(file));
-        next.peers = RecordedPeer::of_all(file, endpoints);
+        next.peers = RecordedPeer::of_all(file, &endpoints.outdated);
         summarise(&mut summary, record, &next);
         Ok(Self {
             name,

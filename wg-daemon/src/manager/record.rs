@@ -3,7 +3,7 @@
 //! The record lists every step that is done or may be, so it is stored before a step is taken.
 //! It holds no key, unless the text of a hook does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,6 @@ use super::fingerprint::Fingerprints;
 use super::hook_changes::HookChanges;
 use super::host::{Protection, Step};
 use super::key_source::KeySource;
-use super::names::Endpoints;
 use super::state_files::{self, is_default};
 use crate::config::{Config, show_key};
 use crate::platform::files::Draft;
@@ -89,12 +88,12 @@ pub struct RecordedPeer {
 }
 
 impl RecordedPeer {
-    /// By public key.
-    pub(super) fn of_all(file: &Config, endpoints: &Endpoints) -> BTreeMap<String, Self> {
+    /// By public key. The `outdated` peers were left at an earlier address.
+    pub(super) fn of_all(file: &Config, outdated: &HashSet<PublicKey>) -> BTreeMap<String, Self> {
         let peers = file.peers.iter().map(|peer| {
             let recorded = Self {
                 endpoint: peer.endpoint.as_ref().map(ToString::to_string),
-                is_outdated: endpoints.outdated.contains(&peer.key),
+                is_outdated: outdated.contains(&peer.key),
                 has_preshared_key: peer.preshared_key.is_some(),
             };
             (show_key(peer.key.as_bytes()), recorded)
@@ -173,7 +172,7 @@ impl Record {
 
     /// The steps that are put back when they vanish.
     pub(super) fn maintained_steps(&self) -> impl Iterator<Item = &Step> {
-        let displaced: std::collections::HashSet<_> = self.displaced.iter().collect();
+        let displaced: HashSet<_> = self.displaced.iter().collect();
         self.steps.iter().filter(move |s| !displaced.contains(s))
     }
 

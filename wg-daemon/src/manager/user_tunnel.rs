@@ -108,7 +108,7 @@ impl PreparedTunnel {
         flags: &[OsString],
     ) -> Result<UserTunnel, Error> {
         let Claim { name, record, .. } = &mut self.claim;
-        record.peers = RecordedPeer::of_all(&config, &self.endpoints);
+        record.peers = RecordedPeer::of_all(&config, &self.endpoints.outdated);
         record.claim(name)?;
         let own = [
             "-f".into(),
