@@ -1,7 +1,8 @@
-//! From the network to the host, in two steps.
+//! From the network to the host.
 //!
-//! The first decrypts a message outside every lock. The second takes the peer's lock once
-//! for a whole run of authentic messages. The host gets a packet only if its message is
+//! A batch is decrypted outside every lock, and then takes the peer's lock once for a whole
+//! run of authentic messages. A single message takes that lock once for everything, which is
+//! cheaper than taking it twice. Either way, the host gets a packet only if its message is
 //! authentic and no replay, and its source belongs to the peer that sent it (whitepaper,
 //! sections 2 and 5.4.6).
 
@@ -76,7 +77,8 @@ impl Device {
     /// a handshake message gives `None`; the latter waits for [`service`](Self::service).
     ///
     /// An error only says why the datagram was dropped. It has been counted, and the driver
-    /// need do nothing.
+    /// need do nothing. Calls for one peer take turns; to spread a peer over several threads,
+    /// use [`receive_batched`](Self::receive_batched).
     ///
     /// [`TRANSPORT_OVERHEAD`]: crate::limits::TRANSPORT_OVERHEAD
     pub fn receive<'a>(
@@ -90,22 +92,22 @@ impl Device {
         let Some(index) = self.sort(datagram, arrival, cx).map_err(count)? else {
             return Ok(None);
         };
-        let opened = self.start_run(index, datagram, arrival, out, cx);
-        let (run, opened) = opened.map_err(count)?;
-        let mut message = [Message::new(0, opened)];
-        let mut peer = self.lock(&run.peer, cx);
-        peer.accept_run(index, &run.session, arrival.from, &mut message)?;
-        let is_observed = peer.wants_to_observe(Direction::Received);
-        drop(peer);
+        let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex);
+        let peer = peer.map_err(count)?;
+        let config = self.config.read();
+        let mut locked = self.lock(&peer, cx);
+        let opened = locked.open(index, datagram, arrival.from, out);
+        let opened = opened.map_err(count)?;
+        locked.accept_messages(index, arrival.from, &mut [Message::new(0, opened)])?;
         if opened.is_empty() {
             return Ok(None);
         }
         let padded = &mut out[..opened.len()];
-        let len = self.check_packet(&self.config.read(), &run, padded, &mut None, cx);
+        let note = |problem| locked.note(problem);
+        let len = check_packet(&config, (&peer, arrival), padded, &mut None, note);
         let packet = &padded[..len.map_err(count)?];
-        if is_observed {
-            self.lock(&run.peer, cx)
-                .observe(Direction::Received, packet);
+        if locked.wants_to_observe(Direction::Received) {
+            locked.observe(Direction::Received, packet);
         }
         Ok(Some(packet))
     }
@@ -152,7 +154,9 @@ impl Device {
             for message in messages.iter().filter(|m| m.fresh && !m.opened.is_empty()) {
                 let start = message.start;
                 let padded = &mut batch.plaintext[start..][..message.opened.len()];
-                match self.check_packet(&config, &run, padded, &mut allowed_source, cx) {
+                let note = |problem| self.lock(&run.peer, cx).note(problem);
+                let origin = (&run.peer, &run.arrival);
+                match check_packet(&config, origin, padded, &mut allowed_source, note) {
                     Ok(len) => batch.packets.push(start..start + len),
                     Err(reason) => self.count_drops(reason, 1),
                 }
@@ -236,7 +240,7 @@ impl Device {
         let peer = self.indices.peer(index).ok_or(DropReason::UnknownIndex)?;
         let mut locked = self.lock(&peer, cx);
         let confirming = locked.confirm(index, datagram, arrival.from, out)?;
-        let session = locked.receiving_session(index)?;
+        let session = Arc::clone(locked.receiving_session(index)?);
         drop(locked);
         let opened = confirming.map_or_else(|| session.open(datagram, out), Ok)?;
         let run = Run {
@@ -247,32 +251,30 @@ impl Device {
         };
         Ok((run, opened))
     }
+}
 
-    /// Returns the length of the packet in `padded`, if the host may have it.
-    /// `allowed_source` is the last source that passed in this run, which saves a lookup.
-    #[inline]
-    fn check_packet(
-        &self,
-        config: &Config,
-        run: &Run,
-        padded: &mut [u8],
-        allowed_source: &mut Option<IpAddr>,
-        cx: &mut Context,
-    ) -> Result<usize, DropReason> {
-        let header = ip::Header::parse(padded).ok_or(DropReason::BadPacket)?;
-        if *allowed_source != Some(header.source) {
-            let owner = config.allowed_ips.lookup(header.source);
-            if !owner.is_some_and(|owner| Arc::ptr_eq(owner, &run.peer)) {
-                let problem = Problem::SourceNotAllowed(header.source);
-                self.lock(&run.peer, cx).note(problem);
-                return Err(DropReason::SourceNotAllowed);
-            }
-            *allowed_source = Some(header.source);
+/// Returns the length of the packet in `padded`, if the host may have it from this peer.
+/// `allowed_source` is the last source that passed in this run, which saves a lookup.
+#[inline]
+fn check_packet(
+    config: &Config,
+    (peer, arrival): (&Arc<Peer>, &Arrival),
+    padded: &mut [u8],
+    allowed_source: &mut Option<IpAddr>,
+    note: impl FnOnce(Problem),
+) -> Result<usize, DropReason> {
+    let header = ip::Header::parse(padded).ok_or(DropReason::BadPacket)?;
+    if *allowed_source != Some(header.source) {
+        let owner = config.allowed_ips.lookup(header.source);
+        if !owner.is_some_and(|owner| Arc::ptr_eq(owner, peer)) {
+            note(Problem::SourceNotAllowed(header.source));
+            return Err(DropReason::SourceNotAllowed);
         }
-        if ecn::decapsulate(&header, padded, run.arrival.traffic_class) {
-            Ok(header.total_len)
-        } else {
-            Err(DropReason::Congestion)
-        }
+        *allowed_source = Some(header.source);
+    }
+    if ecn::decapsulate(&header, padded, arrival.traffic_class) {
+        Ok(header.total_len)
+    } else {
+        Err(DropReason::Congestion)
     }
 }

@@ -1,9 +1,9 @@
 //! A peer's transport messages (whitepaper, section 5.4.6): the part of sending and
 //! receiving that needs the peer's lock.
 //!
-//! The cipher runs after the lock is released, except for keepalives, held packets and the
-//! message that confirms new keys. Only an authentic message that is no replay moves the
-//! endpoint or a timer.
+//! The cipher runs after the lock is released, except for keepalives, held packets, the
+//! message that confirms new keys, and one that is received outside a batch. Only an authentic
+//! message that is no replay moves the endpoint or a timer.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -183,15 +183,30 @@ impl LockedPeer<'_, '_> {
     }
 
     /// The keys with this receiver index, unless they have expired (section 6.2).
-    pub fn receiving_session(&mut self, index: u32) -> Result<Arc<Session>, DropReason> {
+    pub fn receiving_session(&mut self, index: u32) -> Result<&Arc<Session>, DropReason> {
         let now = self.now();
         let keypair = self.state.keys.by_index(index);
         let live = keypair.filter(|keypair| !is_expired(keypair.born, now));
-        Ok(Arc::clone(&live.ok_or(DropReason::ExpiredKey)?.session))
+        Ok(&live.ok_or(DropReason::ExpiredKey)?.session)
     }
 
-    /// Marks the messages that are no replays as fresh, and accounts for them (section 5.4.6).
-    /// All were opened with `session`, and came along `from`. Counts the others as dropped.
+    /// Decrypts a transport message into `out`, under this lock.
+    #[inline]
+    pub fn open(
+        &mut self,
+        index: u32,
+        datagram: &[u8],
+        from: Endpoint,
+        out: &mut [u8],
+    ) -> Result<Opened, DropReason> {
+        match self.confirm(index, datagram, from, out)? {
+            Some(opened) => Ok(opened),
+            None => Ok(self.receiving_session(index)?.open(datagram, out)?),
+        }
+    }
+
+    /// Does [`accept_messages`](Self::accept_messages) for messages that were opened with
+    /// `session` outside this lock.
     pub fn accept_run(
         &mut self,
         index: u32,
@@ -201,11 +216,26 @@ impl LockedPeer<'_, '_> {
     ) -> Result<(), DropReason> {
         // The keys may have been erased while the run was being decrypted.
         let keypair = self.state.keys.by_index(index);
-        let Some(keypair) = keypair.filter(|pair| Arc::ptr_eq(&pair.session, session)) else {
+        if !keypair.is_some_and(|keypair| Arc::ptr_eq(&keypair.session, session)) {
             self.device
                 .count_drops(DropReason::ExpiredKey, messages.len());
             return Err(DropReason::ExpiredKey);
-        };
+        }
+        self.accept_messages(index, from, messages)
+    }
+
+    /// Marks the messages that are no replays as fresh, and accounts for them (section 5.4.6).
+    /// All were opened with the keys of `index`, and came along `from`. Counts the others as
+    /// dropped.
+    #[inline]
+    pub fn accept_messages(
+        &mut self,
+        index: u32,
+        from: Endpoint,
+        messages: &mut [Message],
+    ) -> Result<(), DropReason> {
+        let keypair = self.state.keys.by_index(index);
+        let keypair = keypair.ok_or(DropReason::ExpiredKey)?;
         let (mut fresh, mut padded_len) = (0, 0);
         for message in messages {
             message.fresh = keypair.window.accept(&message.opened);
