@@ -120,6 +120,12 @@ fn a_refused_command_changes_nothing() {
     refuse("(wg-daemon peer add wg0 b >/dev/full)", "write the output");
     refuse("wg-daemon peer remove wg0 b", "no peer has");
     site.run("wg-daemon peer add wg0 $'a\\nPostUp = id' && exit 1; test $? = 2");
+    let zeros = "A".repeat(43);
+    for wrong in [&format!("--public-key {zeros}="), "--endpoint 0.0.0.0"] {
+        site.run(&format!(
+            "wg-daemon peer add wg0 b {wrong} && exit 1; test $? = 2"
+        ));
+    }
     site.run("for name in b c d e; do wg-daemon peer add wg0 $name; done");
     refuse("wg-daemon peer add wg0 f", "every address in 10.8.0.0/29");
 

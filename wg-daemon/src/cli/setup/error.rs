@@ -16,8 +16,6 @@ pub enum Error {
     Manager(#[from] manager::Error),
     #[error("{0} exists already; choose another name, or remove it first")]
     FileExists(PathBuf),
-    #[error("{0} has no room for clients; give a wider prefix, such as 10.8.0.1/24")]
-    NoRoom(IpNet),
     #[error("--nat translates only IPv4; give an IPv4 --address too")]
     NatWithoutIpv4,
     #[error("the file has no Address with room for peers; write one such as 10.8.0.1/24")]

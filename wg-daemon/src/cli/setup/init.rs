@@ -25,6 +25,7 @@ pub struct Init {
         long,
         value_name = "PREFIX",
         value_delimiter = ',',
+        value_parser = parse_own_address,
         default_value = "10.8.0.1/24"
     )]
     address: Vec<IpNet>,
@@ -38,12 +39,11 @@ impl Init {
     pub fn run(self) -> Result<(), Error> {
         let path = config::locate(&self.conf);
         config::interface_of(&path)?;
-        let addresses = self.address.iter().map(own_address);
         let mut config = Config {
             private_key: Some(Box::new(keys::new_private_key())),
             listen_port: Some(self.endpoint.0.port()),
             public_endpoint: Some(self.endpoint.0),
-            addresses: addresses.collect::<Result<_, _>>()?,
+            addresses: self.address,
             ..Config::default()
         };
         if self.nat {
@@ -65,14 +65,44 @@ impl Init {
 }
 
 /// A bare subnet, such as 10.8.0.0/24, stands for its first address.
-fn own_address(given: &IpNet) -> Result<IpNet, Error> {
+fn parse_own_address(text: &str) -> Result<IpNet, String> {
+    let refuse = |cause| Err(format!("{cause}; write one such as 10.8.0.1/24"));
+    let Ok(given) = text.trim().parse::<IpNet>() else {
+        return refuse("this is not an address with its subnet's length");
+    };
+    let (address, network) = (given.addr(), given.network());
+    if network.is_unspecified() || address.is_loopback() || address.is_multicast() {
+        return refuse("hosts cannot have the addresses of this subnet");
+    }
     match given.max_prefix_len() - given.prefix_len() {
-        0 => Err(Error::NoRoom(*given)),
-        2.. if given.addr() == given.network() => {
-            let first = given.hosts().find(|host| *host != given.network());
-            let first = first.and_then(|host| IpNet::new(host, given.prefix_len()).ok());
-            first.ok_or(Error::NoRoom(*given))
+        0 => refuse("this subnet has no room for clients"),
+        2.. if address.is_ipv4() && address == given.broadcast() => {
+            refuse("this is the subnet's broadcast address")
         }
-        _ => Ok(*given),
+        2.. if address == network => {
+            let first = given.hosts().find(|host| *host != network);
+            Ok(IpNet::new_assert(
+                first.unwrap_or(address),
+                given.prefix_len(),
+            ))
+        }
+        _ => Ok(given),
+    }
+}
+
+#[test]
+fn the_servers_address_is_one_that_a_host_can_have() {
+    let read = |text| parse_own_address(text).map_or_else(|cause| cause, |net| net.to_string());
+    assert_eq!(read("10.8.0.0/24"), "10.8.0.1/24");
+    assert_eq!(read(" fd00::/64"), "fd00::1/64");
+    assert_eq!(read("10.8.0.1/31"), "10.8.0.1/31");
+    for (text, cause) in [
+        ("10.8.0.1", "subnet's length"),
+        ("10.8.0.1/32", "no room"),
+        ("10.8.0.255/24", "broadcast"),
+        ("10.8.0.1/0", "hosts cannot"),
+        ("224.0.0.1/24", "hosts cannot"),
+    ] {
+        assert!(read(text).contains(cause), "{text}");
     }
 }

@@ -33,6 +33,9 @@ fn parse_public_endpoint(text: &str) -> Result<(Endpoint, bool), String> {
     };
     match config::parse_endpoint(with_port.as_deref().unwrap_or(text))? {
         endpoint if endpoint.port() == 0 => Err("a client cannot connect to port 0".into()),
+        Endpoint::Address(address) if address.ip().is_unspecified() => {
+            Err("give the address or name by which clients reach this server".into())
+        }
         endpoint => Ok((endpoint, with_port.is_none())),
     }
 }

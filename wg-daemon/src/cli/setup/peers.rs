@@ -58,7 +58,7 @@ pub struct Add {
     full_tunnel: bool,
 
     /// Use a key that was made on the client
-    #[arg(long, value_name = "KEY", value_parser = config::parse_public_key)]
+    #[arg(long, value_name = "KEY", value_parser = parse_client_key)]
     public_key: Option<PublicKey>,
 
     /// The client's name servers
@@ -174,6 +174,14 @@ impl Add {
             (None, _) => server.public_endpoint.clone().ok_or(Error::NoEndpoint),
         }
     }
+}
+
+fn parse_client_key(text: &str) -> Result<PublicKey, String> {
+    let key = config::parse_public_key(text)?;
+    let is_blank = *key.as_bytes() == [0; 32];
+    (!is_blank)
+        .then_some(key)
+        .ok_or("a key of zeros is nobody's".into())
 }
 
 /// Black on white whatever the terminal's colours are, since not every phone reads the inverse.
