@@ -2,6 +2,7 @@
 //! so that the machine's drift falls on all alike. docs/performance.md gives the method.
 
 mod contender;
+mod crowd;
 mod delay_line;
 mod experiments;
 mod iperf;

@@ -28,7 +28,15 @@ pub enum Row {
     Restart,
     Crash,
     NetworkChange,
+    HubUdp,
+    HubTcp,
+    FullLink,
+    DeadLink,
+    Reconnect,
+    Dial,
+    Syncconf,
     ReleaseStream,
+    ReleaseEightStreams,
     ReleaseIdle,
     StartUp,
     RunUp,
@@ -66,7 +74,15 @@ impl Row {
             Self::Restart => "systemctl restart",
             Self::Crash => "SIGKILL under systemd",
             Self::NetworkChange => "Change of network",
+            Self::HubUdp => "Hub, 100-byte UDP in excess",
+            Self::HubTcp => "Hub, TCP from spoke to spoke",
+            Self::FullLink => "Beside a peer whose link is full",
+            Self::DeadLink => "Beside a peer whose link is gone",
+            Self::Reconnect => "5,000 peers reconnect",
+            Self::Dial => "3,000 peers are dialled",
+            Self::Syncconf => "wg syncconf of 100,000 peers",
             Self::ReleaseStream => "One stream",
+            Self::ReleaseEightStreams => "Eight streams",
             Self::ReleaseIdle => "Idle tunnel",
             Self::StartUp => "wg-daemon up",
             Self::RunUp => "run, one stream up",
@@ -99,7 +115,7 @@ impl Row {
     pub fn is_against_release(self) -> bool {
         matches!(
             self,
-            Self::ReleaseStream | Self::ReleaseIdle | Self::StartUp
+            Self::ReleaseStream | Self::ReleaseEightStreams | Self::ReleaseIdle | Self::StartUp
         )
     }
 
@@ -132,6 +148,13 @@ impl Row {
                 | Self::Restart
                 | Self::Crash
                 | Self::NetworkChange
+                | Self::HubUdp
+                | Self::HubTcp
+                | Self::FullLink
+                | Self::DeadLink
+                | Self::Reconnect
+                | Self::Dial
+                | Self::Syncconf
         )
     }
 }

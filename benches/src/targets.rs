@@ -66,12 +66,12 @@ const TARGETS: &[Target] = {
         (Stream, "One TCP stream", AtLeast(2.0), TIMES_GO, Over(THROUGHPUT, GO)),
         (EightStreams, "Eight TCP streams", AtLeast(1.8), TIMES_GO, Over(THROUGHPUT, GO)),
         (SmallSegments, "TCP at MSS 200", AtLeast(1.5), TIMES_GO, Over(THROUGHPUT, GO)),
-        (Udp, "64-byte UDP packets delivered", AtLeast(1.2), "times the best other",
+        (Udp, "64-byte UDP packets delivered", AtLeast(2.6), "times the best other",
             Over(PACKET_RATE, &["go", "boringtun", "gotatun"])),
         (IdleLatency, "Idle round trip", AtMost(0.8), TIMES_GO, Over(ROUND_TRIP, GO)),
         (IdleLatency, "Idle round trip", AtMost(1.1), "times boringtun", Over(ROUND_TRIP, &["boringtun"])),
         (IdleLatency, "CPU meanwhile: no spinning", AtMost(5.0), "% of a core", Ours(CPU)),
-        (LoadedLatency, "Round trip beside a bulk transfer", AtMost(1.0), TIMES_GO, Over(ROUND_TRIP, GO)),
+        (LoadedLatency, "Round trip beside a bulk transfer", AtMost(0.2), TIMES_GO, Over(ROUND_TRIP, GO)),
         // Level with wireguard-go, less 5% for noise.
         (Delay, "Worst point of the delay sweep", AtLeast(0.95), TIMES_GO, Over(THROUGHPUT, GO)),
         (Mss, "Worst point of the MSS sweep", AtLeast(0.95), TIMES_GO, Over(THROUGHPUT, GO)),
@@ -85,8 +85,10 @@ const TARGETS: &[Target] = {
             Over(HANDSHAKE_RATE, &["boringtun"])),
         (Seal, "Time to seal 1,420 bytes", AtMost(1.05), "times the bare cipher", Overhead),
         (Open, "Time to open 1,420 bytes", AtMost(1.05), "times the bare cipher", Overhead),
-        (Stream, "Peak resident memory, any transfer", AtMost(32.0), "MB", PeakMemory),
+        (Stream, "Peak resident memory, any transfer", AtMost(16.0), "MB", PeakMemory),
         (ReleaseStream, "One TCP stream", AtLeast(0.97), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
+        (ReleaseStream, "One TCP stream: the gain", AtLeast(1.15), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
+        (ReleaseEightStreams, "Eight TCP streams: the gain", AtLeast(1.15), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
         (ReleaseIdle, "Idle round trip", AtMost(1.03), TIMES_RELEASE, Over(ROUND_TRIP, RELEASE)),
         (StartUp, "Time for up", AtMost(1.5), TIMES_RELEASE, Over(START_TIME, RELEASE)),
         (StartUp, "Resident memory when idle", AtMost(2.0), "MB more than the last release", Growth(IDLE_MEMORY, "release")),
@@ -117,6 +119,20 @@ const TARGETS: &[Target] = {
         (AllowedIps, "Allowed IPs of one peer read back", AtLeast(130_560.0), "prefixes", Ours(READ_BACK)),
         (PeerAdd, "peer add among 10,000 peers", AtMost(1.0), "s", Ours(LONGEST_ADDITION)),
         (PeerAdd, "peer add: another peer's pings answered", AtLeast(100.0), "%", Ours(PINGS_ANSWERED)),
+        (HubUdp, "Hub: UDP at five times its capacity", AtLeast(1.5), TIMES_GO, Over(PACKET_RATE, GO)),
+        (HubUdp, "Hub: UDP at five times its capacity", AtLeast(0.9), "times its own peak",
+            Between((PACKET_RATE, "ours"), (PEAK_RATE, "ours"))),
+        (HubUdp, "Hub: peak memory meanwhile", AtMost(16.0), "MB", Ours(PEAK_MEMORY)),
+        (HubTcp, "Hub: one TCP stream from spoke to spoke", AtLeast(2.0), TIMES_GO, Over(THROUGHPUT, GO)),
+        (HubTcp, "Hub: peak memory meanwhile", AtMost(16.0), "MB", Ours(PEAK_MEMORY)),
+        (FullLink, "Beside a full link: pings answered", AtLeast(99.0), "%", Ours(PINGS_ANSWERED)),
+        (FullLink, "Beside a full link: 99th percentile", AtMost(20_000.0), "µs", Ours(SLOW_ROUND_TRIP)),
+        (DeadLink, "Beside a dead link: pings answered", AtLeast(99.0), "%", Ours(PINGS_ANSWERED)),
+        (DeadLink, "Beside a dead link: 99th percentile", AtMost(20_000.0), "µs", Ours(SLOW_ROUND_TRIP)),
+        (Reconnect, "5,000 peers reconnect", AtMost(6.0), "s", Ours(ALL_UP_TIME)),
+        (Dial, "3,000 peers are dialled", AtMost(4.0), "s", Ours(ALL_UP_TIME)),
+        (Syncconf, "wg syncconf of 100,000 peers: longest pause", AtMost(10.0), "ms", Ours(LONGEST_PAUSE)),
+        (Syncconf, "wg syncconf of 100,000 peers: pings answered", AtLeast(100.0), "%", Ours(PINGS_ANSWERED)),
         (Restart, "Silence after systemctl restart", AtMost(1.0), "s", Ours(OUTAGE)),
         (Crash, "Silence after SIGKILL", AtMost(2.0), "s", Ours(OUTAGE)),
         (NetworkChange, "A download's stall at a change of network", AtMost(2.0), "s", Ours(OUTAGE)),
@@ -208,15 +224,15 @@ mod tests {
     fn the_best_rival_counts_and_none_may_be_absent() {
         let add =
             |results: Results, (name, rate)| results.with(Udp, None, PACKET_RATE, name, &[rate]);
-        let results = [("ours", 6.0), ("go", 1.0), ("boringtun", 4.0)]
+        let results = [("ours", 12.0), ("go", 1.0), ("boringtun", 4.0)]
             .into_iter()
             .fold(Results::default(), add);
         assert_eq!(first(&results), (None, false));
         let mut results = add(results, ("gotatun", 2.0));
-        assert_eq!(first(&results), (Some(1.5), true));
+        assert_eq!(first(&results), (Some(3.0), true));
         results
             .failures
             .push((Udp, "64-byte UDP, ours, round 2".into()));
-        assert_eq!(first(&results), (Some(1.5), false));
+        assert_eq!(first(&results), (Some(3.0), false));
     }
 }

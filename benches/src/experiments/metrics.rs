@@ -31,6 +31,13 @@ pub const SET_AND_READ_TIME: Metric = Metric("time to set and read", "s");
 pub const LONGEST_ADDITION: Metric = Metric("longest of ten", "s");
 pub const OUTAGE: Metric = Metric("longest silence", "s");
 
+pub const PEAK_RATE: Metric = Metric("delivered at its peak", "thousand packets/s");
+pub const OVERLOAD: Metric = Metric("offered", "times that peak");
+pub const HUB_CPU: Metric = Metric("hub's CPU", "s/GB");
+pub const ALL_UP_TIME: Metric = Metric("time until all are up", "s");
+pub const UP_EARLY: Metric = Metric("up after 4 s", "%");
+pub const LONGEST_PAUSE: Metric = Metric("longest round trip", "ms");
+
 pub const START_TIME: Metric = Metric("time", "ms");
 pub const IDLE_MEMORY: Metric = Metric("resident memory of both processes", "MB");
 pub const IDLE_SHARE: Metric = Metric("the same with shared pages divided", "MB");

@@ -1,6 +1,7 @@
 //! What is measured. Every turn gets new namespaces and new daemons.
 
 mod criterion;
+mod hub;
 mod load;
 pub mod metrics;
 mod peer_add;
@@ -47,6 +48,11 @@ impl Experiment {
             Row::EightStreams | Row::SmallSegments | Row::LoadedLatency => (TWO, 5, &[]),
             Row::ReleaseStream | Row::StartUp => (RELEASE, 31, &[]),
             Row::ReleaseIdle => (RELEASE, 101, &[]),
+            Row::ReleaseEightStreams => (RELEASE, 5, &[]),
+            Row::HubUdp | Row::HubTcp => (TWO, 3, &[]),
+            Row::FullLink | Row::DeadLink | Row::Reconnect | Row::Dial => (TWO, 1, &[]),
+            // wireguard-go cannot hold so many peers.
+            Row::Syncconf => (RELEASE, 3, &[]),
             Row::Udp => (FOUR, 5, &[]),
             Row::IdleLatency => (FOUR, 101, &[]),
             Row::OtherPeers => (&["ours", CROWDED], 9, &[]),
@@ -95,7 +101,7 @@ impl Experiment {
         match self.row {
             Row::Stream | Row::OtherPeers | Row::ReleaseStream => speed::tcp(turn, ""),
             Row::GoPackage => speed::tcp(turn, ""),
-            Row::EightStreams => speed::tcp(turn, "--parallel 8"),
+            Row::EightStreams | Row::ReleaseEightStreams => speed::tcp(turn, "--parallel 8"),
             Row::SmallSegments => speed::tcp(turn, "--set-mss 200"),
             Row::Mss => speed::tcp(turn, &format!("--set-mss {point}")),
             Row::Delay => speed::delayed(turn, point),
@@ -106,6 +112,13 @@ impl Experiment {
             Row::Handshake => criterion::handshakes(turn),
             Row::Seal => criterion::transport(turn, "seal", point),
             Row::Open => criterion::transport(turn, "open", point),
+            Row::HubUdp => hub::udp(turn),
+            Row::HubTcp => hub::tcp(turn),
+            Row::FullLink => hub::beside_full_link(turn),
+            Row::DeadLink => hub::beside_dead_link(turn),
+            Row::Reconnect => hub::reconnect(turn),
+            Row::Dial => hub::dial(turn),
+            Row::Syncconf => hub::syncconf(turn),
             Row::Flood => load::flood(turn),
             Row::Malformed => load::malformed(turn),
             Row::Unreachable => load::unreachable(turn),

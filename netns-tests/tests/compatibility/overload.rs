@@ -182,12 +182,12 @@ fn a_peer_whose_datagrams_are_held_up_costs_another_nothing() {
                      tc qdisc add dev veth3 parent 1:1 pfifo limit 100000";
     let no_neighbour = "ip neighbour flush dev veth3";
     for (family, script) in [(V4, slow_link), (Family::V6, slow_link), (V4, no_neighbour)] {
-        let Tunnel {
-            client: hub,
-            server: healthy,
-        } = Tunnel::builder(Ours, Ours).outer(family).connect();
-        let stuck = add_spoke(&hub, 3, family);
+        // The first peer has the connected socket, so it is neither of these.
+        let Tunnel { client: hub, .. } = Tunnel::new(Ours, Ours);
+        let [stuck, healthy] = [3, 4].map(|host| add_spoke(&hub, host, family));
+        hub.reach(&healthy);
         hub.reach(&stuck);
+        let seen_before = healthy.peer(hub.keys.public).endpoint;
         let mut flow = Flow::new(&hub, &sink(&stuck), 1300);
         if script == no_neighbour {
             stuck.namespace.run("ip address flush dev veth3");
@@ -211,8 +211,7 @@ fn a_peer_whose_datagrams_are_held_up_costs_another_nothing() {
         wait_until("the excess to be shed", || hub.drops("peer_backlog") > 5000);
         hub.transfer(&healthy, V4, 4 << 20);
         assert_eq!(hub.drops("send_failed"), 0);
-        let seen = healthy.peer(hub.keys.public).endpoint;
-        assert_eq!(seen, Some(hub.endpoint(family)));
+        assert_eq!(healthy.peer(hub.keys.public).endpoint, seen_before);
 
         hub.set("fwmark 0x77");
         let sockets = hub.namespace.run(&format!("ss -Haune sport = {PORT}"));
