@@ -137,6 +137,20 @@ fn the_interpreter_catches_each_violation() {
 }
 
 #[test]
+fn a_key_from_the_start_of_a_row_is_no_leak() {
+    let directory = tempfile::tempdir().unwrap();
+    let source = directory.path().join("program.owl");
+    let program =
+        "name wide : kdf {other info. True -> strict (enckey Data<adv>) || strict (nonce)} @ a
+        def f() @ a requires True : Unit = {
+            let key = kdf<0;;enckey;0>(get(wide), 0x, 0x) in let y = aenc(key, 0x) in output y }";
+    fs::write(&source, format!("locality a\n{program}")).unwrap();
+    let (status, report) = search(Command::new(SEARCH).arg("--owlc").args([owlc(), source]));
+    assert_eq!(status, Some(0), "{report}");
+    assert_eq!(count(&report, "of those accepted"), 1, "{report}");
+}
+
+#[test]
 fn a_finding_is_shrunk() {
     let program = "def f(x : Data<adv>) @ a requires True : Data<adv> = {
         input y in let z = aenc(get(k), get(s)) in let _ = output (y ++ xor(get(s), x)) in z }";

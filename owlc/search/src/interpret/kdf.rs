@@ -113,11 +113,9 @@ impl<'a> Run<'a> {
                 }
                 is_covered = true;
                 let pieces = &row[1].parts;
-                if !pieces
-                    .iter()
-                    .map(|piece| kind_of(&piece[0]))
-                    .eq(kinds.iter().map(|kind| kind.form))
-                {
+                // What comes after a piece does not move it.
+                let cut = pieces.iter().take(index + 1).map(|it| kind_of(&it[0]));
+                if !cut.eq(kinds[..=index].iter().map(|kind| kind.form)) {
                     // Cut in another way, any piece may hold a part of a secret one.
                     return Ok((self.disguised(stand_in, true), true));
                 }

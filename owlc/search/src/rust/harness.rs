@@ -89,6 +89,7 @@ fn function(item: &syn::ItemFn, module: &str) -> Option<Function> {
         }
         let state = |ty: &str| format!("caller.state::<{module}::{ty}>({name:?})?");
         let plain = format!("caller.plain({name:?})?");
+        // Rust lets no caller pass a state twice if it is consumed, so the script ends there.
         let (value, argument) = match (name.as_str(), ty.as_str()) {
             ("entropy" | "network" | "output", _) => (name.clone(), "@"),
             ("input", _) => (
@@ -102,11 +103,16 @@ fn function(item: &syn::ItemFn, module: &str) -> Option<Function> {
                 "@.as_deref()",
             ),
             _ if let Some(ty) = inside(&ty, "Ticket<'_,") => {
-                (state(ty), "ticket(@.borrow().as_ref()?)?")
+                (state(ty), "ticket(@.try_borrow().ok()?.as_ref()?)?")
             }
-            _ if let Some(ty) = inside(&ty, "&mut Option<") => (state(ty), "&mut @.borrow_mut()"),
+            _ if let Some(ty) = inside(&ty, "&mut Option<") => {
+                (state(ty), "&mut @.try_borrow_mut().ok()?")
+            }
             _ if is_declared(&ty) && ty.contains('<') => return None,
-            _ if is_declared(&ty) => (state(ty.strip_prefix('&')?), "@.borrow().as_ref()?"),
+            _ if is_declared(&ty) => (
+                state(ty.strip_prefix('&')?),
+                "@.try_borrow().ok()?.as_ref()?",
+            ),
             _ if ty.starts_with("Option<&") => (plain, "Option::as_ref(&@)"),
             _ => (plain, if ty.starts_with('&') { "&@" } else { "@" }),
         };
