@@ -9,7 +9,7 @@ use super::identifiers::type_name;
 use crate::concrete::ir::{Field, Program, Routine, Secrecy, Struct, Type, Var};
 use crate::diagnostic::Span;
 use crate::settings::Settings;
-use crate::spec::Zero;
+use crate::spec::{Zero, hands_out};
 
 /// A statement, as its routine and its target.
 pub(super) type Site = (String, Var);
@@ -49,6 +49,25 @@ pub(super) struct Facts {
     pub unfused: BTreeSet<Site>,
     /// Where bytes of the first length always meet a use that needs the second.
     pub misfits: BTreeSet<(Span, usize, usize)>,
+}
+
+impl Facts {
+    /// What the specification has settled. The checker relies on a struct that it counts as
+    /// handed out, so the caller must not fill one even if lowering never stores it.
+    pub fn given(program: &Program, settings: &Settings) -> Self {
+        let mut facts = Self::default();
+        for (routine, _) in program.exported(&settings.package.export) {
+            for Struct { name, .. } in &program.structs {
+                if hands_out(program, routine, name) {
+                    facts.built.insert(name.clone());
+                    if routine.per_run {
+                        facts.built_per_run.insert(name.clone());
+                    }
+                }
+            }
+        }
+        facts
+    }
 }
 
 /// All that a pass reads.

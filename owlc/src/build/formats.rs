@@ -1,8 +1,9 @@
 //! The parsers of wire formats.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::identifiers::{literal, numbered, snake};
+use super::identifiers::{literal, numbered, snake, words};
 use crate::concrete::ir::Secrecy;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,9 +46,13 @@ impl Formats {
         name
     }
 
-    pub fn text(&self) -> String {
+    /// The parsers that `code` calls. Lowering asks for some in code that it later drops.
+    pub fn text<'a>(&self, code: impl Iterator<Item = &'a str>) -> String {
+        let members = code.flat_map(words).filter(|word| word.is_member);
+        let called: BTreeSet<&str> = members.map(|word| word.text).collect();
         self.0
             .iter()
+            .filter(|(name, _)| called.contains(&**name))
             .map(|(name, format)| format.parser(name))
             .collect()
     }

@@ -81,7 +81,7 @@ pub(crate) fn generate(
     stem: &str,
 ) -> diagnostic::Result<Generated> {
     let zeros = &spec::zeros(program, settings, &spec::compile(program, settings)?);
-    let mut facts = Facts::default();
+    let mut facts = Facts::given(program, settings);
     for _ in 0..MOST_PASSES {
         let context = Context {
             program,

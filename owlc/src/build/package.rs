@@ -65,7 +65,7 @@ pub(super) fn assemble(
         files.insert(format!("src/{name}.rs"), text);
     };
     let (mut private, mut public) = (String::new(), String::new());
-    let formats = formats.text();
+    let formats = formats.text(functions.iter().map(|function| &*function.text));
     if !formats.is_empty() {
         add("formats", "Parsers of the wire formats.", &[], &formats);
         private += "mod formats;\n";

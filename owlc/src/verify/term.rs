@@ -112,6 +112,9 @@ impl Terms {
     }
 
     pub(super) fn unknown(&self, source: Source, label: &str, sort: Sort) -> Term {
+        if sort == Sort::Bytes(Some(0)) {
+            return self.bytes(&[]);
+        }
         let label = label.to_owned();
         self.intern(Node::Unknown(Unknown {
             source,

@@ -15,6 +15,7 @@ const TAG: usize = 16;
 
 impl Terms {
     /// The value of `function`, where it does not halt. The operands have the right sorts.
+    /// Bytes that are plainly empty become the empty literal, as they do within a concatenation.
     pub(super) fn apply(&self, function: Function, operands: &[Term]) -> Term {
         let nodes: Vec<Node> = operands.iter().map(|operand| self.node(*operand)).collect();
         let int = |value: u128| self.intern(Node::Int(value));
@@ -42,6 +43,7 @@ impl Terms {
             }
             (Difference, [Node::Int(left), Node::Int(right)]) => int(left.saturating_sub(*right)),
             (Minimum, [Node::Int(left), Node::Int(right)]) => int(*left.min(right)),
+            (Minimum, [Node::Int(0), _] | [_, Node::Int(0)]) => int(0),
             (Multiply, [Node::Int(left), Node::Int(right)]) => {
                 int(left.saturating_mul(*right).min(GREATEST))
             }
@@ -54,6 +56,11 @@ impl Terms {
             (Slice, [_, Node::Int(0), _]) if self.length(operands[0]) == operands[2] => operands[0],
             (Encode(CounterFormat::Le64), [Node::Int(n)]) => self.bytes(&n.to_le_bytes()[..8]),
             (Encode(CounterFormat::Be96), [Node::Int(n)]) => self.bytes(&n.to_be_bytes()[4..]),
+            (Xor | Slice | Opened(_) | Decrypted(_), _)
+                if self.length_of(function, operands) == int(0) =>
+            {
+                self.bytes(&[])
+            }
             _ => as_written(),
         }
     }
