@@ -32,8 +32,9 @@ enum Fate {
     RefusedByCheck,
     /// The edit is to the proof alone.
     SameRust,
-    /// The model checks, but `build` has no Rust for it, or none that fits the glue.
-    NotBuilt,
+    RefusedByBuild,
+    /// A routine's signature has changed, so that there is nothing to test.
+    DoesNotFitTheGlue,
     /// The Rust differs, but not in a way that the glue can observe.
     NoEffect,
     FailsToInteroperate(Uncovered),
@@ -78,7 +79,7 @@ fn fate(file: &str, mutant: &Mutant, original: &TempDir, libraries: &Libraries) 
         };
     }
     let Ok(generated) = model.build() else {
-        return Fate::NotBuilt;
+        return Fate::RefusedByBuild;
     };
     if rust(&generated) == rust(original) {
         return Fate::SameRust;
@@ -87,11 +88,12 @@ fn fate(file: &str, mutant: &Mutant, original: &TempDir, libraries: &Libraries) 
     let text = unedited.source(file);
     let uncovered = uncovered::classify(file, text, mutant);
     match (libraries.interoperate(generated.path()), uncovered) {
-        (Err(_), _) => Fate::NotBuilt,
         (Ok(true), _) if uncovered::has_no_effect(text, mutant) => Fate::NoEffect,
         (Ok(true), _) => Fate::Missed("it passes the tests against boringtun"),
-        (Ok(false), None) => Fate::Missed("a theorem should have covered it"),
+        (_, None) => Fate::Missed("a theorem should have covered it"),
         (Ok(false), Some(uncovered)) => Fate::FailsToInteroperate(uncovered),
+        (Err(complaint), Some(_)) if complaint.contains("/glue/src/") => Fate::DoesNotFitTheGlue,
+        (Err(complaint), _) => panic!("{complaint}"),
     }
 }
 
