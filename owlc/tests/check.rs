@@ -86,6 +86,26 @@ fn the_report_states_the_theorem() {
 }
 
 #[test]
+fn the_report_lists_what_the_rust_leaves_to_its_caller() {
+    let directory = program(
+        "locality a
+        name n<i> : nonce @ a
+        name s : nonce @ a
+        def both<i, j>(x : Name(n<i>), y : Name(n<i>), z : Name(n<j>)) @ a : Unit = ()
+        def give() @ a : Name(s) = get(s)",
+    );
+    let settings = "[crate]\nexits = ['give']\ncomparable = true";
+    fs::write(directory.path().join("main.toml"), settings).unwrap();
+    let (_, report) = check(directory.path(), None);
+    for lines in [
+        "from one run or party: 1\n  main.owl:4: both: x, y share i\n",
+        "to the caller: 2\n  the exit `give` gives its bytes\n  `comparable` lets",
+    ] {
+        assert!(report.contains(lines), "{report}");
+    }
+}
+
+#[test]
 fn a_leak_names_the_secret_the_place_and_the_corruption() {
     let directory = program(
         "locality a

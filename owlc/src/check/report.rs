@@ -10,7 +10,7 @@ use super::context::Findings;
 use crate::diagnostic::{Sources, Span};
 use crate::resolve::Items;
 use crate::settings::Settings;
-use crate::syntax::ast::{DeclarationKind, Def};
+use crate::syntax::ast::{DeclarationKind, Def, Field, Ident};
 
 /// The statements that make up the theorem.
 #[derive(Default)]
@@ -112,6 +112,13 @@ pub(super) fn report(
         "preconditions that callers must meet",
         preconditions.collect(),
     );
+    let shared = theorem.exported.iter();
+    list(
+        "arguments that callers must take from one run or party",
+        shared
+            .flat_map(|(def, _)| shared_indices(def, sources))
+            .collect(),
+    );
     let signatures = theorem.exported.iter().map(|&(_, span)| quote(span));
     list("guarantees of exported routines", signatures.collect());
     let definitions = items.definitions_behind(theorem.roots).into_iter();
@@ -119,5 +126,41 @@ pub(super) fn report(
         "definitions that these use",
         definitions.map(|it| quote(it.span)).collect(),
     );
+    let package = &settings.package;
+    let exits = (package.exits.iter()).map(|exit| format!("the exit `{exit}` gives its bytes"));
+    let comparable = "`comparable` lets secrets be compared".to_owned();
+    let openings: Vec<_> = exits
+        .chain(package.comparable.then_some(comparable))
+        .collect();
+    let _ = writeln!(
+        text,
+        "settings that show secrets to the caller: {}",
+        openings.len()
+    );
+    for opening in openings {
+        let _ = writeln!(text, "  {opening}");
+    }
     text
+}
+
+/// Each index that the types of several parameters name. Rust's types have no indices, so only
+/// the caller can keep them equal. Any word that is spelt like the index counts, which errs upwards.
+fn shared_indices(def: &Def, sources: &Sources) -> Vec<(Span, String)> {
+    let entry = |index: &Ident| {
+        let names_it = |parameter: &&Field| {
+            let ty = sources.quote(parameter.ty.span);
+            let mut words = ty.split(|it: char| !it.is_alphanumeric() && !"_'".contains(it));
+            words.any(|word| word == index.text)
+        };
+        let sharing = def.parameters.iter().filter(names_it);
+        let names: Vec<&str> = sharing.map(|it| it.name.text.as_str()).collect();
+        let text = format!(
+            "{}: {} share {}",
+            def.head.name.text,
+            names.join(", "),
+            index.text
+        );
+        (names.len() > 1).then_some((index.span, text))
+    };
+    def.head.indices.iter().filter_map(entry).collect()
 }

@@ -298,6 +298,28 @@ fn any_transport_message_confirms_the_keys() {
         .is_refused("confirm", UNCONFIRMED);
 }
 
+// Something other than what the caller asked to send.
+
+#[test]
+fn a_packet_from_the_network_is_sent_in_place_of_the_callers() {
+    let count = "let count = get_counter packet_counter";
+    Model::load()
+        .replace(count, &format!("input packet in {count}"))
+        .is_refused("send", "cannot prove the refinement `exists c:bv.");
+}
+
+#[test]
+fn another_timestamp_is_sent_in_place_of_the_callers() {
+    let event = "call initiated<";
+    let other = "let timestamp = sender ++ sender ++ sender in";
+    Model::load()
+        .replace(&format!("    {event}"), &format!("{other} {event}"))
+        .is_refused(
+            "initiate",
+            "cannot prove the refinement `happened(initiated",
+        );
+}
+
 // A result other than the one that was checked.
 
 #[test]
