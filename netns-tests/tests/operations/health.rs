@@ -159,3 +159,47 @@ fn the_daemon_knows_the_hosts_addresses_and_forwarding() {
         assert_has(&expect_unhealthy(&site, code), &[&count(code, 1)]);
     }
 }
+
+#[test]
+fn ipv6_that_a_full_tunnel_swallows_and_a_silent_port_are_no_fault() {
+    let site = Site::new();
+    site.configure("", "AllowedIPs = 10.0.0.2\nEndpoint = 198.18.0.2:51820");
+    site.edit(", fd00::1/64", "");
+    site.run("wg-daemon up wg0 --metrics 9586");
+    let (client, link) = (&site.server.namespace, &site.server.name);
+    site.namespace.reach([10, 0, 0, 2].into());
+    site.server.set(&format!(
+        "peer {} allowed-ips 0.0.0.0/0,::/0",
+        site.keys.public
+    ));
+    client.run(&format!(
+        "ip address add fe80::2/64 dev {link} nodad; ip route add 198.18.1.2 dev {link}"
+    ));
+    let refused = |source: &str| {
+        client.run(&format!("ping -c 1 -W 0.1 {source} || true"));
+        let source = source.split(' ').nth(1).unwrap().split('%').next().unwrap();
+        wait_until("the refusal", || {
+            site.request("stats=1").contains(&format!(",{source}\n"))
+        });
+    };
+    refused(&format!("-I fe80::2%{link} fe80::1%{link}"));
+    assert_healthy(&site);
+    refused("-I fd00::2 fd00::1");
+    assert_healthy(&site);
+    // Once the tunnel has IPv6, somebody has forgotten the peer's address.
+    site.run("ip address add fd00::1/64 dev wg0");
+    expect_unhealthy(&site, "source-not-allowed");
+    site.run("ip address delete fd00::1/64 dev wg0");
+
+    let beyond = Namespace::new();
+    Link::join(&site.namespace, &beyond, 1);
+    site.namespace.sysctl("net/ipv4/ip_forward", "1");
+    beyond.run(
+        "ip route add default via 198.18.1.1
+         nft 'add table ip t; add chain ip t c { type filter hook input priority 0; }
+              add rule ip t c tcp dport 81 drop'",
+    );
+    assert_eq!(client.ping([198, 18, 1, 2].into(), 8, "-i 0.3 -w 30"), 8);
+    client.run("timeout 5 bash -c ': </dev/tcp/198.18.1.2/81' || true");
+    assert_healthy(&site);
+}

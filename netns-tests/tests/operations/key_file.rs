@@ -42,6 +42,7 @@ fn reload_reads_the_key_again_and_no_file_ever_holds_it() {
 
     site.write("second", next.private.to_string(), 0o400);
     site.run("ln -sf second secret");
+    assert_eq!(site.status()["problems"][0]["code"], "file-changed");
     assert_has(
         &site.run("cd /; wg-daemon reload wg0"),
         &["change the private key"],

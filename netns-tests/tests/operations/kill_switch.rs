@@ -107,6 +107,9 @@ fn loopback_dhcp_and_excluded_prefixes_pass() {
             "{prelude}\nWG_KILL_SWITCH=1 WG_EXCLUDE='192.0.2.0/25, 2001:db8:9::1' wg-daemon up wg0
              wg-daemon reload wg0"
         ));
+        // A start without the flags keeps the exclusions with the kill switch.
+        site.crash();
+        site.run(&format!("{prelude}\nwg-daemon up wg0"));
         site.reach_server();
         for address in ["127.0.0.1", "::1", "192.0.2.1", "2001:db8:9::1"] {
             site.namespace.reach(address.parse().unwrap());

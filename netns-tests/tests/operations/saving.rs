@@ -195,3 +195,27 @@ fn a_link_that_is_down_or_vanishes_during_the_save_costs_the_file_no_address() {
         assert!(!down.log().contains("stays up"), "{}", down.log());
     }
 }
+
+#[test]
+fn down_by_name_uses_the_file_that_raised_the_interface() {
+    let site = Site::new();
+    site.configure(&format!("{SAVE}\nPostDown = echo mine"), SPLIT_TUNNEL);
+    site.run("cp wireguard/wg0.conf .");
+    site.edit("echo mine", "echo other");
+    for before in ["", "rm wireguard/wg0.conf"] {
+        site.run(before);
+        let (other, added) = (site.read(FILE), Key::random());
+        site.run(&format!("wg-daemon up ./wg0.conf; wg set wg0 peer {added}"));
+        if !other.is_empty() {
+            let listed = site.run("wg-daemon reload wg0 --dry-run");
+            assert_has(
+                &listed,
+                &["run from \"/etc/wireguard/wg0.conf\" in place of"],
+            );
+        }
+        assert_eq!(site.run("wg-daemon down wg0"), "mine");
+        assert_has(&site.read("wg0.conf"), &[&added.to_string()]);
+        assert_eq!(site.read(FILE), other);
+        site.expect_processes(0);
+    }
+}

@@ -39,7 +39,7 @@ impl StopRequests {
                 }
             };
             tokio::select! {
-                () = manager_is_gone => return "told to by the manager",
+                () = manager_is_gone => return "the manager has ended",
                 _ = self.terminate.recv() => {}
                 _ = self.interrupt.recv() => {}
                 _ = self.hangup.recv() => {}

@@ -193,7 +193,8 @@ pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Advice> {
     let is_current = |(problem, age): &&(Problem, Duration)| match *problem {
         Problem::NoEndpoint => peer.endpoint.is_none(),
         Problem::SourceNotAllowed(source) => {
-            age.as_secs() < STALE_SECONDS && !peer.allowed_ips.contains(&source.into())
+            let is_allowed = peer.allowed_ips.contains(&source.into());
+            age.as_secs() < STALE_SECONDS && !is_allowed && !is_of_link_alone(source)
         }
         // The two devices spoil each other's handshakes.
         Problem::WrongPresharedKey | Problem::StaleTimestamp => !peer
@@ -221,6 +222,11 @@ pub fn of_peer(peer: &PeerReport, configured: Option<&str>) -> Vec<Advice> {
         ..Advice::default()
     });
     advice.collect()
+}
+
+/// A host sends from these by itself, to look for routers and to join groups.
+pub fn is_of_link_alone(address: IpAddr) -> bool {
+    address.is_unspecified() || matches!(address, IpAddr::V6(ip) if ip.is_unicast_link_local())
 }
 
 fn explain(problem: Problem, peer: &PeerReport) -> String {
@@ -314,6 +320,7 @@ mod tests {
         let refused = "trouble=source-not-allowed,1,10.0.0.9\n";
         assert_eq!(codes("", refused), ["source-not-allowed"]);
         assert!(codes("", &format!("allowed_ip=10.0.0.9/32\n{refused}")).is_empty());
+        assert!(codes("", "trouble=source-not-allowed,1,fe80::1\n").is_empty());
         assert!(codes("", "trouble=no-endpoint,1\n").is_empty());
     }
 }

@@ -99,6 +99,7 @@ impl Host {
         let mut kept = Vec::new();
         for (problem, age) in std::mem::take(&mut peer.problems) {
             match problem {
+                Problem::SourceNotAllowed(IpAddr::V6(_)) if self.swallows_ipv6(peer) => {}
                 // Whether this host answers is up to its firewall.
                 Problem::Unanswered(to) if self.is_local(to).await => {}
                 Problem::Unanswered(to) if !self.access.forwarding.is_on(to.is_ipv6()) => {
@@ -109,6 +110,14 @@ impl Host {
         }
         peer.problems = kept;
         causes
+    }
+
+    /// A full tunnel takes `::/0` even where it carries only IPv4, so that IPv6 cannot leak.
+    /// Those packets are meant to be dropped.
+    fn swallows_ipv6(&self, peer: &PeerReport) -> bool {
+        let mut nets = self.addresses.iter().chain(&peer.allowed_ips);
+        !peer.allowed_ips.is_empty()
+            && nets.all(|net| net.addr().is_ipv4() || advice::is_of_link_alone(net.addr()))
     }
 
     async fn is_local(&self, address: IpAddr) -> bool {

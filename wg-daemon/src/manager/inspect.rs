@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::fingerprint::Fingerprints;
+use super::key_source::KeySource;
 use super::record::Record;
 use super::state_files;
 use crate::config::{self, Config};
@@ -13,7 +14,13 @@ use crate::uapi;
 pub fn changed_file(record: &Record) -> Option<&str> {
     let path = record.path.as_deref()?;
     let is_changed = match Config::load_quietly(Path::new(path)) {
-        Ok(file) => {
+        Ok(mut file) => {
+            if let Some(KeySource::File(key_file)) = &record.key_source
+                && let Ok(key) = config::load_private_key(Path::new(key_file))
+            {
+                file.private_key = Some(key);
+                return (Fingerprints::of(&file) != *record.baseline.as_ref()?).then_some(path);
+            }
             let now = Fingerprints::of(&file);
             record.baseline_for(&now)? != now
         }

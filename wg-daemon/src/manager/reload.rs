@@ -48,6 +48,12 @@ async fn apply_file(target: &Target, is_dry_run: bool) -> Result<Summary, Error>
     change.next.note_ending(&file);
     // A `down` that was killed may have left the interface running.
     change.next.stage = Stage::Up;
+    if let (Some(false), Some(old)) = (record.is_from(&target.path), &record.path) {
+        let new = &target.path;
+        change
+            .summary
+            .note(format_args!("run from {new:?} in place of {old:?}"));
+    }
     summarise_hooks(&mut change.summary, &file, &record);
     if is_dry_run {
         return Ok(change.summary);

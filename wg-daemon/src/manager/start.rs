@@ -62,6 +62,7 @@ impl Starter<'_> {
             stage: Stage::Starting,
             key_source: self.key_file.map(KeySource::of),
             steps: earlier.steps,
+            protection: earlier.protection,
             ..Record::default()
         };
         self.protect(&mut record, &file);
@@ -147,12 +148,16 @@ impl Starter<'_> {
         Ok(record)
     }
 
-    /// A kill switch stays until `down`, whatever later starts are given.
+    /// A kill switch stays until `down`, whatever later starts are given. So do its exclusions,
+    /// unless a start says anew what it wants.
     fn protect(&self, record: &mut Record, file: &Config) {
-        record.protection = self.protection.clone();
+        let earlier = std::mem::replace(&mut record.protection, self.protection.clone());
         if record.has_kill_switch() && !self.protection.kill_switch {
             log::warn!("keeping the kill switch of an earlier run; only down removes it");
             record.protection.kill_switch = true;
+            if self.protection.excluded.is_empty() {
+                record.protection.excluded = earlier.excluded;
+            }
         }
         let has_effect = file.is_full_tunnel() || record.protection.kill_switch;
         if !has_effect && !self.protection.excluded.is_empty() {

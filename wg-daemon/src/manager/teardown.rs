@@ -4,6 +4,8 @@
 //! part is tried whatever the others do. The record notes the progress and goes last, so that if
 //! this process is killed, the next one carries on from where it stopped.
 
+use std::path::{Path, PathBuf};
+
 use super::down_hooks::{DownHooks, Phase};
 use super::error::{Error, warn_of};
 use super::host::{Host, Step};
@@ -11,7 +13,7 @@ use super::packet_process::EXIT_PATIENCE;
 use super::record::{Record, Stage};
 use super::target::Target;
 use super::{packet_process, save, state_files};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::platform::{files, programs};
 use crate::uapi::{self, Client};
 
@@ -30,6 +32,7 @@ pub enum Cause {
 
 /// The caller holds the lock. Afterwards `record` lists what remains.
 pub async fn tear_down(target: &Target, record: &mut Record, cause: Cause) -> Result<(), Error> {
+    let target = &recorded_target(target, record);
     let name = &target.name;
     let host = Host::new(name, record.link)?;
     // A daemon that never got the file's peers must not be saved over the file.
@@ -81,6 +84,18 @@ pub async fn tear_down(target: &Target, record: &mut Record, cause: Cause) -> Re
     }
     warn_of(record.store(name));
     outcome
+}
+
+/// The hooks to run and the file to save are those that the interface runs from, and not those
+/// of another file with the same name. A path that was spelt out stands in for one that is gone.
+fn recorded_target(given: &Target, record: &Record) -> Target {
+    let is_spelt_out = given.path != config::locate(Path::new(&given.name));
+    let recorded = record.path.as_deref().map(PathBuf::from);
+    let recorded = recorded.filter(|path| path.exists() || !is_spelt_out);
+    Target {
+        name: given.name.clone(),
+        path: recorded.unwrap_or_else(|| given.path.clone()),
+    }
 }
 
 /// Whether a daemon serves the interface and will go on doing so.

@@ -209,15 +209,24 @@ impl<'a> LockedPeer<'a, '_> {
     }
 
     /// Whether the diagnosis wants to [`observe`](Self::observe) the packets that go this
-    /// way now. It does not while the traffic is answered.
+    /// way now. While the traffic is answered, it wants only a sample now and then.
     #[inline]
     pub fn wants_to_observe(&self, direction: Direction) -> bool {
+        self.seeks_requests(direction) || self.state.diagnosis.wants_sample(direction, self.now())
+    }
+
+    #[inline]
+    fn seeks_requests(&self, direction: Direction) -> bool {
         self.state.diagnosis.has_waiting_requests
             || self.state.timers.is_one_way(direction, self.now())
     }
 
     pub fn observe(&mut self, direction: Direction, packet: &[u8]) {
         let (rx_bytes, now) = (self.state.rx_bytes, self.now());
+        self.state.diagnosis.sample((direction, packet), now);
+        if !self.seeks_requests(direction) {
+            return;
+        }
         self.state
             .diagnosis
             .observe((direction, packet), rx_bytes, now);

@@ -55,6 +55,21 @@ fn unanswered_requests_show_on_both_ends_until_something_comes_back_from_beyond(
 }
 
 #[test]
+fn a_silent_port_is_no_problem_for_a_while_after_the_way_beyond_has_worked() {
+    let mut network = full_tunnel();
+    assert!(network.carries(CLIENT));
+    network.run(seconds(1));
+    answer_from(&mut network, FAR);
+    for _ in 0..20 {
+        knock(&mut network, 1);
+        assert_eq!(problems(&network), NONE);
+    }
+    network.run(seconds(600));
+    knock(&mut network, 5);
+    assert_eq!(problems(&network)[SERVER], [Problem::Unanswered(FAR)]);
+}
+
+#[test]
 fn unanswered_requests_are_forgotten() {
     let mut network = full_tunnel();
     knock(&mut network, 3);

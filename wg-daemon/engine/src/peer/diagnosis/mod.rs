@@ -6,12 +6,15 @@ mod moves;
 mod requests;
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use crate::{Instant, Problem};
 use moves::Move;
-use requests::Requests;
+use requests::{Crossings, Requests};
 
 pub(crate) use requests::Direction;
+
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Diagnosis {
@@ -26,11 +29,14 @@ pub(super) struct Diagnosis {
     traffic: Option<Box<Traffic>>,
     /// Whether `traffic` has requests. The data path asks, and should not have to look there.
     pub has_waiting_requests: bool,
+    /// For each direction, when a packet is next wanted for `crossings`.
+    next_sample: [Instant; 2],
 }
 
 #[derive(Default)]
 struct Traffic {
     requests: Option<Requests>,
+    crossings: Crossings,
     last_move: Option<Move>,
 }
 
@@ -47,7 +53,8 @@ impl Diagnosis {
         let shared_key = traffic.and_then(|traffic| traffic.last_move.as_ref()?.problem(now));
         // Either of these explains by itself why requests get no answer.
         let traffic = traffic.filter(|_| self.handshake.is_none() && shared_key.is_none());
-        let unanswered = traffic.and_then(|it| it.requests.as_ref()?.problem(rx_bytes, now));
+        let unanswered =
+            traffic.and_then(|it| it.requests.as_ref()?.problem(&it.crossings, rx_bytes, now));
         let problems = [self.handshake, refused, shared_key, unanswered];
         problems.into_iter().flatten()
     }
@@ -87,6 +94,19 @@ impl Diagnosis {
         let requests = &mut self.traffic.get_or_insert_default().requests;
         requests.take_if(|requests| requests.direction == Direction::Sent);
         self.has_waiting_requests = requests.is_some();
+    }
+
+    #[inline]
+    pub fn wants_sample(&self, direction: Direction, now: Instant) -> bool {
+        now >= self.next_sample[direction as usize]
+    }
+
+    #[cold]
+    pub fn sample(&mut self, (direction, packet): (Direction, &[u8]), now: Instant) {
+        self.next_sample[direction as usize] = now + SAMPLE_INTERVAL;
+        if let Some(traffic) = &mut self.traffic {
+            traffic.crossings.note(direction, packet, now);
+        }
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! Notices requests that cross the tunnel while nothing comes back.
 //!
 //! Packets are looked at only once data has flowed one way for a while, or while requests
-//! wait. A tunnel whose traffic is answered therefore does not pay for this.
+//! wait. A tunnel whose traffic is answered pays only for one sample a second.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -15,6 +15,8 @@ use crate::{Instant, Problem};
 const ANSWER_TIME: Duration = Duration::from_secs(2);
 /// Requests that have not been repeated for this long are forgotten.
 const MEMORY: Duration = Duration::from_secs(120);
+/// For this long after the way beyond has worked, a port that stays silent is its own fault.
+const TRUST: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -31,8 +33,35 @@ pub(super) struct Requests {
     latest: Instant,
     /// One alone may simply have been lost.
     are_several: bool,
+    /// All of them open TCP connections.
+    are_connections: bool,
     /// How much had come from the peer before the first.
     rx_bytes: u64,
+}
+
+/// When a packet between the tunnel's own network and beyond was last seen, by direction and
+/// by IP version.
+#[derive(Default)]
+pub(super) struct Crossings([[Option<Instant>; 2]; 2]);
+
+impl Crossings {
+    pub fn note(&mut self, direction: Direction, packet: &[u8], now: Instant) {
+        if let Some(header) = ip::Header::parse(packet)
+            && !are_neighbours(header.source, header.destination)
+            && icmp::is_host(header.destination)
+        {
+            self.0[direction as usize][usize::from(header.source.is_ipv6())] = Some(now);
+        }
+    }
+
+    /// The last that went against these requests, as their answers would.
+    fn against(&self, requests: &Requests) -> Option<Instant> {
+        let back = match requests.direction {
+            Direction::Sent => Direction::Received,
+            Direction::Received => Direction::Sent,
+        };
+        self.0[back as usize][usize::from(requests.destination.is_ipv6())]
+    }
 }
 
 /// Brings `waiting` up to date with a packet that has crossed the tunnel.
@@ -53,6 +82,7 @@ pub(super) fn observe(
         return;
     }
     let is_beyond = |destination| !are_neighbours(header.source, destination);
+    let is_connection = matches!(header.upper_layer(packet), Some((ip::TCP, _)));
     match waiting {
         Some(requests) if requests.direction != direction => {}
         // All that lies beyond the tunnel's own network takes the same way.
@@ -63,6 +93,7 @@ pub(super) fn observe(
             requests.destination = header.destination;
             requests.latest = now;
             requests.are_several = true;
+            requests.are_connections &= is_connection;
         }
         // A request to a neighbour, such as a DNS query to the peer, displaces nothing.
         Some(requests) if requests.are_several && !is_beyond(header.destination) => {}
@@ -73,6 +104,7 @@ pub(super) fn observe(
                 first: now,
                 latest: now,
                 are_several: false,
+                are_connections: is_connection,
                 rx_bytes,
             });
         }
@@ -81,7 +113,20 @@ pub(super) fn observe(
 
 impl Requests {
     /// The problem, if it is one yet, and when it was last seen.
-    pub fn problem(&self, rx_bytes: u64, now: Instant) -> Option<(Problem, Instant)> {
+    pub fn problem(
+        &self,
+        crossings: &Crossings,
+        rx_bytes: u64,
+        now: Instant,
+    ) -> Option<(Problem, Instant)> {
+        // A ping still counts, since an answer may have come from another address of the peer's
+        // own host, which proves no forwarding.
+        let has_worked = crossings
+            .against(self)
+            .is_some_and(|at| self.latest < at + TRUST);
+        if self.are_connections && has_worked {
+            return None;
+        }
         let problem = match self.direction {
             Direction::Received => Problem::Unanswered(self.destination),
             // Until the peer has been heard again, the tunnel itself may be what fails.
