@@ -223,3 +223,40 @@ fn a_name_in_use_elsewhere_is_traced_to_its_namespace() {
         format!("mkdir /run/netns; touch /run/netns/blue; mount --bind {ours} /run/netns/blue");
     site.refuse(&format!("{name}; {up}"), "namespace \"blue\"");
 }
+
+#[test]
+fn a_server_whose_way_to_a_client_changes_stays_at_the_address_that_was_dialled() {
+    let site = Site::new();
+    site.configure("ListenPort = 4000", "AllowedIPs = 10.0.0.2");
+    let (client, key) = (&site.server, site.keys.public);
+    Link::join(&site.namespace, &client.namespace, 1);
+    site.run("ip address add 192.0.2.1 dev lo; wg-daemon up wg0 --log log");
+    client
+        .namespace
+        .run("ip route add 192.0.2.1 via 198.18.0.1");
+    client.set(&format!("peer {key} endpoint 192.0.2.1:4000"));
+    client.namespace.reach([10, 0, 0, 1].into());
+    // The manager notes the way at the first change, and compares at the next.
+    for gateway in ["dev veth0", "via 198.18.1.2", "dev veth0", "via 198.18.1.2"] {
+        site.run(&format!("ip route replace 198.18.0.2 {gateway}; sleep 0.7"));
+    }
+    assert!(
+        !site.read("log").contains("contacting"),
+        "{}",
+        site.read("log")
+    );
+    assert_eq!(client.peer(key).endpoint, "192.0.2.1:4000".parse().ok());
+}
+
+#[test]
+fn the_last_of_two_full_tunnels_switches_off_what_the_first_switched_on() {
+    let site = Site::new();
+    site.configure("", FULL_TUNNEL);
+    let before = site.surroundings();
+    site.run(
+        "sed 's/10.0.0.1/10.1.0.1/; s/fd00::1/fd01::1/' wireguard/wg0.conf >wg1.conf; chmod 600 wg1.conf
+         wg-daemon up wg0; wg-daemon up ./wg1.conf; wg-daemon down wg0; wg-daemon down wg1",
+    );
+    site.expect_processes(0);
+    assert_same(&site.surroundings(), &before, "down");
+}

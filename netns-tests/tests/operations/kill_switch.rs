@@ -158,13 +158,24 @@ fn it_survives_a_flush_and_lets_the_endpoint_resolve_after_a_crash() {
 fn down_removes_one_whose_record_was_lost() {
     let site = Site::new();
     site.configure("", FULL_TUNNEL);
-    for before_down in ["", "wg-daemon up wg0"] {
-        site.run("wg-daemon up wg0 --kill-switch");
+    let state = || site.run("nft list tables; ip rule; ip -6 rule");
+    let before = state();
+    for starts_again in [false, true] {
+        site.run("wg-daemon up wg0 --kill-switch --exclude 198.18.0.0/24");
         site.crash();
-        site.run(&format!(
-            "rm -r run/wireguard\n{before_down}\nwg-daemon down wg0"
-        ));
-        assert!(!site.run("nft list tables").contains("kill-switch"));
+        site.run("rm -r run/wireguard");
+        if starts_again {
+            assert_has(
+                &site.run("wg-daemon up wg0 2>&1"),
+                &["keeping the kill switch"],
+            );
+            site.reach_server();
+            site.run("nft flush ruleset");
+            wait_until("the kill switch", || state().contains("kill-switch"));
+            site.namespace.reach([198, 18, 0, 2].into());
+        }
+        site.run("wg-daemon down wg0");
+        assert_same(&state(), &before, "down");
     }
 }
 

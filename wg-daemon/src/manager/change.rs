@@ -14,7 +14,7 @@ use super::names::Endpoints;
 use super::record::{Record, RecordedPeer, Stage};
 use super::summary::Summary;
 use super::target::Target;
-use super::{peers, running, state_files};
+use super::{peers, running};
 use crate::config::Config;
 use crate::uapi::{Client, Report, Request};
 
@@ -45,7 +45,11 @@ impl<'a> Change<'a> {
         let port = wanted.listen_port.filter(|port| *port != 0);
         let port = port.unwrap_or(record.listen_port);
         // As at a start, only the file's own peers get routes.
-        let survey = host.survey(file, mark, &endpoints.distinct_ips()).await?;
+        let mut survey = host.survey(file, mark, &endpoints.distinct_ips()).await?;
+        // What another tunnel has switched on is for the last of them to switch off.
+        let has_set_it = |other: Record| other.steps.contains(&Step::SourceMark);
+        survey.is_source_mark_on =
+            survey.is_source_mark_on && !Record::of_others(name).any(has_set_it);
         let steps = host::plan(file, &record.protection, mark, &survey, &record.steps);
         if file.is_full_tunnel() {
             host.ensure_own_table(mark, &steps).await?;
@@ -204,12 +208,7 @@ async fn choose_mark(
         0 if is_needed && record.fwmark != 0 => Ok(record.fwmark),
         0 if is_needed => {
             // The table of a tunnel that crashed is empty, but its `down` will delete the rules.
-            let others = state_files::recorded_interfaces().into_iter();
-            let records = others.filter(|other| other != name);
-            let records = records.filter_map(|other| Record::load(&other).ok()?);
-            let marks = records
-                .filter(Record::is_of_this_namespace)
-                .map(|r| r.fwmark);
+            let marks = Record::of_others(name).map(|record| record.fwmark);
             host.free_table(&marks.collect::<Vec<_>>()).await
         }
         mark => Ok(mark),

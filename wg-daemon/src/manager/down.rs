@@ -5,8 +5,7 @@ use std::path::Path;
 use super::error::Error;
 use super::target::{Target, block_on};
 use super::teardown::{Cause, tear_down};
-use super::{running, state_files};
-use crate::platform::firewall::{self, KillSwitch};
+use super::{running, state_files, stray};
 use crate::uapi;
 
 pub fn down(conf: &Path) -> Result<(), Error> {
@@ -17,26 +16,19 @@ pub fn down(conf: &Path) -> Result<(), Error> {
         match running::record_of(&target, None).await {
             Ok(mut record) => {
                 tear_down(&target, &mut record, Cause::Command).await?;
-                remove_stray_kill_switch(name).await.map(drop)
+                remove_strays(&target).await.map(drop)
             }
-            Err(Error::Control(uapi::Error::NotUp(_)))
-                if remove_stray_kill_switch(name).await? =>
-            {
-                Ok(())
-            }
+            Err(Error::Control(uapi::Error::NotUp(_))) if remove_strays(&target).await? => Ok(()),
             Err(error) => Err(error),
         }
     })
 }
 
-/// A kill switch outlasts its record where a container restarts with its network namespace but
-/// without /run, and would then cut it off for good. Returns whether there was one.
-async fn remove_stray_kill_switch(name: &str) -> Result<bool, Error> {
-    if !firewall::is_installed(&KillSwitch::default(), name).await {
+/// A kill switch whose record is lost would cut the host off for good. Returns whether there was one.
+async fn remove_strays(target: &Target) -> Result<bool, Error> {
+    let Some(mut record) = stray::recover_record(&target.name).await? else {
         return Ok(false);
-    }
-    log::warn!("removing a kill switch of {name} that was not on record");
-    let removed = firewall::remove::<KillSwitch>(name).await;
-    removed.map_err(Error::doing("remove the kill switch"))?;
+    };
+    tear_down(target, &mut record, Cause::Command).await?;
     Ok(true)
 }

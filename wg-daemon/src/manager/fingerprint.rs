@@ -50,7 +50,7 @@ impl Fingerprints {
     }
 }
 
-fn of_peer(peer: &PeerConfig) -> u64 {
+pub fn of_peer(peer: &PeerConfig) -> u64 {
     let key = peer.preshared_key.as_ref().map(|key| key.to_bytes());
     let hasher = Hasher::default().list([&peer.name]).list(&peer.endpoint);
     let hasher = hasher

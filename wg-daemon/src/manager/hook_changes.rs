@@ -15,7 +15,7 @@ use crate::config::{Config, PeerConfig, show_key};
 pub struct HookChanges {
     pub hook: String,
     private_key: bool,
-    listen_port: bool,
+    pub listen_port: bool,
     /// The mark that it set.
     pub fwmark: Option<u32>,
     /// By public key.

@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::fingerprint::Fingerprints;
+use super::fingerprint::{Fingerprints, of_peer};
 use crate::config::{Config, show_key};
 
 pub fn merge(baseline: &Fingerprints, file: &Config, running: Config) -> Config {
@@ -37,7 +37,16 @@ pub fn merge(baseline: &Fingerprints, file: &Config, running: Config) -> Config 
     let mut unplaced: HashMap<_, _> = edited().map(|peer| (peer.key, peer)).collect();
     merged.peers.retain_mut(|peer| {
         if let Some(edited) = unplaced.remove(&peer.key) {
-            peer.clone_from(edited);
+            // A new name alone is no reason to forget what changed at run time.
+            let mut renamed_back = edited.clone();
+            renamed_back.name.clone_from(&peer.name);
+            if baseline.peers.get(&show_key(peer.key.as_bytes())) == Some(&of_peer(&renamed_back)) {
+                peer.name.clone_from(&edited.name);
+                peer.allowed_ips
+                    .retain(|net| !claimed.contains(net) || edited.allowed_ips.contains(net));
+            } else {
+                peer.clone_from(edited);
+            }
             return true;
         }
         // No two peers may have the same prefix.
@@ -81,6 +90,15 @@ mod tests {
         assert_eq!(merge(&baseline, &file, running.clone()), expected);
         // A second save must not take the edits for changes that were undone at run time.
         assert_eq!(merge(&next_baseline, &expected, running), expected);
+    }
+
+    #[test]
+    fn a_peer_that_was_only_renamed_keeps_what_changed_at_run_time() {
+        let baseline = Fingerprints::of(&config(1, &[(1, 1)]));
+        let (mut file, mut expected) = (config(1, &[(1, 1)]), config(1, &[(1, 2)]));
+        let running = expected.clone();
+        (file.peers[0].name, expected.peers[0].name) = ("new".into(), "new".into());
+        assert_eq!(merge(&baseline, &file, running), expected);
     }
 
     #[test]

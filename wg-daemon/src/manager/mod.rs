@@ -30,6 +30,7 @@ mod running;
 mod save;
 mod start;
 mod state_files;
+mod stray;
 mod summary;
 mod target;
 mod teardown;

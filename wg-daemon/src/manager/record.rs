@@ -107,6 +107,14 @@ impl Record {
         state_files::load(&Self::path(interface))
     }
 
+    /// The records of the other interfaces in this network namespace.
+    pub(super) fn of_others(interface: &str) -> impl Iterator<Item = Self> {
+        let names = state_files::recorded_interfaces().into_iter();
+        let records = names.filter(move |name| name != interface);
+        let records = records.filter_map(|name| Self::load(&name).ok()?);
+        records.filter(Self::is_of_this_namespace)
+    }
+
     /// The record, if this process is the interface's manager.
     pub(super) fn load_own(interface: &str) -> Result<Option<Self>, Error> {
         let is_own = |record: &Self| record.manager == Some(std::process::id());
@@ -180,6 +188,15 @@ impl Record {
     pub(super) fn has_seen(&self, hook: &str) -> bool {
         let of_daemon = self.hook_changes.iter().map(|changes| &changes.hook);
         of_daemon.chain(&self.host_hooks).any(|seen| seen == hook)
+    }
+
+    /// Whether the file or a hook chose the port, so that peers can have been told of it.
+    pub(super) fn has_fixed_port(&self) -> bool {
+        let unset = Fingerprints::of(&Config::default()).listen_port;
+        self.baseline
+            .as_ref()
+            .is_none_or(|file| file.listen_port != unset)
+            || self.hook_changes.iter().any(|changes| changes.listen_port)
     }
 
     pub(super) fn has_down_hooks(&self) -> bool {

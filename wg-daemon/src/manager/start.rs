@@ -14,9 +14,9 @@ use super::key_source::KeySource;
 use super::names::LastSeen;
 use super::packet_process::PacketProcess;
 use super::record::{Record, Stage};
-use super::state_files;
 use super::target::Target;
 use super::teardown::{self, Cause, tear_down};
+use super::{state_files, stray};
 use crate::config::{self, Config};
 use crate::daemon::{self, Settings};
 use crate::platform::process::{self, Parent};
@@ -134,7 +134,11 @@ impl Starter<'_> {
     /// cannot be undone does not stop this start. It stays on the record, for another try.
     async fn clear_leftovers(&self) -> Result<Record, Error> {
         let name = &self.target.name;
-        let Some(mut record) = Record::load(name)? else {
+        let record = match Record::load(name)? {
+            None => stray::recover_record(name).await?,
+            record => record,
+        };
+        let Some(mut record) = record else {
             return Ok(Record::default());
         };
         if !record.is_of_this_namespace() {

@@ -12,6 +12,7 @@ use super::step::Step;
 use crate::config::Config;
 use crate::manager::error::Error;
 use crate::platform::netlink::NextHop;
+use crate::platform::netlink::Selector;
 use crate::platform::{firewall, sysctl};
 
 /// Where wg-quick starts to look for a free table.
@@ -92,6 +93,42 @@ impl Host {
             true => Err(Error::MarkInUse(table)),
             false => Ok(()),
         }
+    }
+
+    /// The rules of full tunnels whose link is gone, but for those with the `known` marks.
+    pub async fn orphaned_rules(&self, known: &[u32]) -> Result<Vec<Step>, Error> {
+        let rules = self.netlink.rules().await;
+        let rules = rules.map_err(Error::doing("list routing rules"))?;
+        let mut steps = Vec::new();
+        for rule in &rules {
+            let (Selector::NotMark(mark), Some(priority @ 1..)) = (rule.selector, rule.priority)
+            else {
+                continue;
+            };
+            if rule.table != mark
+                || known.contains(&mark)
+                || !self.routes_in(mark).await?.is_empty()
+            {
+                continue;
+            }
+            let exclusions = rules.iter().filter_map(|other| match other.selector {
+                Selector::To(to) if other.ipv6 == rule.ipv6 => {
+                    let step = Step::Exclusion {
+                        to,
+                        priority: priority - 1,
+                    };
+                    step.rules().contains(other).then_some(step)
+                }
+                _ => None,
+            });
+            steps.extend(exclusions);
+            steps.push(Step::Rules {
+                ipv6: rule.ipv6,
+                mark,
+                priority,
+            });
+        }
+        Ok(steps)
     }
 
     async fn routes_in(&self, table: u32) -> Result<Vec<(IpNet, Option<u32>)>, Error> {

@@ -20,8 +20,7 @@ use crate::platform::clock;
 use crate::platform::netlink::NextHop;
 use crate::uapi::{Client, PeerReport, Request};
 
-/// Each costs a route look-up at every change. Those that the file gives an endpoint come first:
-/// the others found us, and a host that many peers find does not move.
+/// Each costs a route look-up at every change. Those that the file gives an endpoint come first.
 const MAX_FOLLOWED_PEERS: usize = 1024;
 
 /// How we last reached each peer; `None` for no route at all.
@@ -53,6 +52,10 @@ async fn review(name: &str, managed: &Managed, before: Option<&Ways>) -> Result<
         .iter()
         .filter(|p| p.endpoint.is_some())
         .collect();
+    // A peer that found us knows us by the address that it dialled, and must not be led to another.
+    if managed.record.has_fixed_port() {
+        peers.retain(|peer| is_dialled(peer));
+    }
     peers.sort_by_cached_key(|peer| !is_dialled(peer));
     peers.truncate(MAX_FOLLOWED_PEERS);
 

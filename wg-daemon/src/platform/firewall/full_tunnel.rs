@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::Rules;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Firewall {
     pub ipv4: bool,
     pub ipv6: bool,
