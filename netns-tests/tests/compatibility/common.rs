@@ -1,6 +1,6 @@
 //! What several groups of tests do alike.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::{iter, thread};
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::Ours;
 use netns_tests::{
-    Capture, Daemon, End, Link, Namespace, Signal, exchange_datagrams, wait_until, wire,
+    Capture, Daemon, End, Link, Namespace, PATIENCE, Signal, exchange_datagrams, wait_until, wire,
 };
 
 pub const OK: &str = "errno=0\n";
@@ -31,6 +31,17 @@ pub fn add_spoke(hub: &End, host: u8, outer: Family) -> End {
     spoke.add_peer(hub, "");
     hub.add_peer(&spoke, &format!("endpoint {}", spoke.endpoint(outer)));
     spoke
+}
+
+/// Both ends of a TCP connection through the tunnel.
+pub fn open_stream(from: &End, to: &End) -> (TcpStream, TcpStream) {
+    let listener = to.namespace.enter(|| TcpListener::bind((to.inner(V4), 0)));
+    let listener = listener.unwrap();
+    let address = listener.local_addr().unwrap();
+    let sender = from.namespace.enter(|| TcpStream::connect(address));
+    let (sender, (receiver, _)) = (sender.unwrap(), listener.accept().unwrap());
+    receiver.set_read_timeout(Some(PATIENCE)).unwrap();
+    (sender, receiver)
 }
 
 /// Does `work` while datagrams cross the tunnel and return, of which none may be lost.

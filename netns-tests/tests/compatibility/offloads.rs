@@ -1,17 +1,16 @@
 //! Offloads that the kernel or the path refuses.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{Launch, Link, Namespace, PATIENCE, Tunnel, transfer};
+use netns_tests::{Launch, Link, Namespace, Tunnel, transfer};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
 
 use crate::common::{
-    add_spoke, forward, ip, link_counts, log_lines, route_by_default, sends_batches,
+    add_spoke, forward, ip, link_counts, log_lines, open_stream, route_by_default, sends_batches,
 };
 use crate::faults::{Call, Tracer, refusing};
 
@@ -56,17 +55,7 @@ fn a_refused_batch_is_sent_again_singly() {
 fn a_refused_merged_write_is_made_again_singly_and_merging_stops() {
     let one_worker = Launch::ours().env("WG_THREADS", "1");
     let Tunnel { client, server } = Tunnel::new(Ours, one_worker);
-    let listener = server
-        .namespace
-        .enter(|| TcpListener::bind((server.inner(V4), 0)));
-    let listener = listener.unwrap();
-    let address = listener.local_addr().unwrap();
-    let mut sender = client
-        .namespace
-        .enter(|| TcpStream::connect(address))
-        .unwrap();
-    let (mut receiver, _) = listener.accept().unwrap();
-    receiver.set_read_timeout(Some(PATIENCE)).unwrap();
+    let (mut sender, mut receiver) = open_stream(&client, &server);
     assert_eq!(server.stat("tun_merge"), "true");
 
     let (sent, mut received) = ([7; 5000], [0; 5000]);

@@ -3,19 +3,17 @@
 //! A daemon that is paused finds its whole load waiting, however fast or busy the machine is.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::Ours;
-use netns_tests::{
-    Capture, End, Launch, PATIENCE, PORT, Tunnel, exchange_datagrams, wait_until, wire,
-};
+use netns_tests::{Capture, End, Launch, PORT, Tunnel, exchange_datagrams, wait_until, wire};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{SockFilter, SockRef};
 
-use crate::common::{add_spoke, forward, link_counts, log_lines, while_paused};
+use crate::common::{add_spoke, forward, link_counts, log_lines, open_stream, while_paused};
 use crate::faults::Tracer;
 
 /// One flow of numbered datagrams through a tunnel.
@@ -239,17 +237,7 @@ fn a_peer_whose_datagrams_are_held_up_costs_another_nothing() {
 #[test]
 fn a_stream_survives_a_moment_of_the_least_mtu() {
     let Tunnel { client, server } = Tunnel::new(Ours, Ours);
-    let listener = server
-        .namespace
-        .enter(|| TcpListener::bind((server.inner(V4), 0)));
-    let listener = listener.unwrap();
-    let address = listener.local_addr().unwrap();
-    let mut sender = client
-        .namespace
-        .enter(|| TcpStream::connect(address))
-        .unwrap();
-    let (mut receiver, _) = listener.accept().unwrap();
-    receiver.set_read_timeout(Some(PATIENCE)).unwrap();
+    let (mut sender, mut receiver) = open_stream(&client, &server);
     setsockopt(&sender, sockopt::SndBufForce, &(8 << 20)).unwrap();
 
     // The first part opens the window.
