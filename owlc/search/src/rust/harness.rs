@@ -106,7 +106,7 @@ fn function(item: &syn::ItemFn, module: &str) -> Option<Function> {
                 (state(ty), "ticket(@.try_borrow().ok()?.as_ref()?)?")
             }
             _ if let Some(ty) = inside(&ty, "&mut Option<") => {
-                (state(ty), "&mut @.try_borrow_mut().ok()?")
+                (state(ty), "&mut *@.try_borrow_mut().ok()?")
             }
             _ if is_declared(&ty) && ty.contains('<') => return None,
             _ if is_declared(&ty) => (
