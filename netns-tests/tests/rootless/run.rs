@@ -260,3 +260,13 @@ fn what_is_denied_is_named_with_its_cure() {
     let _proxy = site.proxy("-L 4000:10.0.0.2:7");
     expect_echo(&site.connect(4000), 1000);
 }
+
+#[test]
+fn a_file_may_have_a_name_that_no_link_can() {
+    let site = Site::new();
+    site.user.run(
+        "for name in all default lo; do
+             cp wg0.conf $name.conf; wg-daemon run ./$name.conf -- test -f $name.conf
+         done",
+    );
+}

@@ -49,6 +49,7 @@ fn curl_reaches_addresses_and_names_in_the_tunnel_only() {
     site.user.run("curl -sS http://198.18.0.2/");
     for (host, status) in [
         ("198.18.0.2", "(2)"),
+        ("10.0.0.1", "(2)"),
         ("outside.corp", "(2)"),
         ("nowhere.example", "(4)"),
         ("10.0.0.2:1", "(5)"),

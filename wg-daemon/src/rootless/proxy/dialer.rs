@@ -99,6 +99,8 @@ impl Routes {
             "is outside every peer's AllowedIPs"
         } else if to.is_loopback() || to.is_unspecified() || to.is_multicast() {
             "is not the address of a host in the tunnel"
+        } else if self.stack.source_for(to) == Some(to) {
+            "is this proxy's own Address"
         } else if self.stack.source_for(to).is_none() {
             "is of a family in which the file has no Address"
         } else {

@@ -6,7 +6,6 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::RawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::Command;
 
 use super::{Plan, names};
@@ -43,12 +42,15 @@ pub fn enter(line: RawFd, settings: &Settings, command: &[OsString]) -> Result<I
 
 /// Any control socket gives out a private key, and so do the files.
 fn hide(plan: &Plan) -> io::Result<()> {
-    let files = plan.secrets.iter().flat_map(std::fs::canonicalize);
-    for file in files.filter(|file| file.is_file()) {
-        isolation::cover_file(&file, Path::new("/dev/null"))?;
-    }
     for directory in uapi::user_directories().chain([uapi::USUAL_DIRECTORY.into()]) {
         isolation::cover_directory(&directory)?;
+    }
+    // Tools that walk a checkout would trip over a device such as /dev/null.
+    let empty = uapi::user_directory().join("empty");
+    std::fs::write(&empty, "")?;
+    let files = plan.secrets.iter().flat_map(std::fs::canonicalize);
+    for file in files.filter(|file| file.is_file()) {
+        isolation::cover_file(&file, &empty)?;
     }
     names::replace_resolver(&plan.dns, uapi::user_directory())
 }

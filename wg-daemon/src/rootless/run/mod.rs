@@ -29,6 +29,9 @@ use crate::platform::descendants::Descendants;
 use crate::platform::signals::{Relay, Signal};
 use crate::platform::{isolation, socket};
 
+/// The kernel gives no new link one of these.
+const TAKEN_LINK_NAMES: [&str; 3] = ["all", "default", "lo"];
+
 /// The command's network, and what it must not see.
 #[derive(Serialize, Deserialize)]
 struct Plan {
@@ -143,9 +146,10 @@ impl Plan {
             config.addresses.iter().any(is_alike)
         };
         let allowed_ips = config.peers.iter().flat_map(|peer| &peer.allowed_ips);
+        let name = Some(tunnel.name()).filter(|name| !TAKEN_LINK_NAMES.contains(&&**name));
         let files = [Some(config::locate(&tunnel.conf)), tunnel.key_file.clone()];
         Self {
-            link: tunnel.name(),
+            link: name.unwrap_or("wg".into()),
             mtu,
             addresses: config.addresses.clone(),
             routes: allowed_ips.filter(has_source).map(IpNet::trunc).collect(),
