@@ -11,6 +11,8 @@ use netns_tests::Family::V4;
 use netns_tests::{
     End, Implementation, KeyPair, Link, Namespace, PATIENCE, PORT, Process, User, wait_until,
 };
+use nix::sys::socket::{setsockopt, sockopt::ReceiveTimeout};
+use nix::sys::time::TimeVal;
 
 use super::metrics::*;
 use super::{Turn, megabytes};
@@ -160,7 +162,11 @@ impl Site {
 
     fn listen(&self) -> TcpListener {
         let bind = || TcpListener::bind(("0.0.0.0", SERVICE));
-        self.server.namespace.enter(bind).expect("listen")
+        let listener = self.server.namespace.enter(bind).expect("listen");
+        // A client that never comes must fail the turn, and not hang the run.
+        let limit = TimeVal::new(PATIENCE.as_secs() as _, 0);
+        setsockopt(&listener, ReceiveTimeout, &limit).expect("set a timeout");
+        listener
     }
 
     fn forwarder(&self, turn: Turn) -> Process {
