@@ -17,6 +17,8 @@ pub(crate) struct Span {
 #[derive(Debug, Default)]
 pub(crate) struct Sources {
     files: Vec<(String, String)>,
+    /// What the program says for other checkers, and owlc passes over.
+    pub ignored: Vec<Span>,
 }
 
 impl Sources {
@@ -24,6 +26,11 @@ impl Sources {
     pub fn add(&mut self, name: String, text: String) -> usize {
         self.files.push((name, text));
         self.files.len() - 1
+    }
+
+    /// The path of each file.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|(name, _)| name.as_str())
     }
 
     /// `file:line`, for a mention in running text.
@@ -102,9 +109,11 @@ pub(crate) struct Diagnostic {
     pub hint: String,
     /// Further facts, each with the place that it is about if it has one.
     pub notes: Vec<(Option<Span>, String)>,
+    /// Other faults that the same pass found, in the order of the source.
+    later: Vec<Diagnostic>,
 }
 
-/// The result of a pass that stops at the first fault.
+/// The result of a pass, or of a part of one.
 pub(crate) type Result<T> = std::result::Result<T, Box<Diagnostic>>;
 
 impl Diagnostic {
@@ -115,6 +124,7 @@ impl Diagnostic {
             message: message.into(),
             hint: hint.into(),
             notes: Vec::new(),
+            later: Vec::new(),
         })
     }
 
@@ -145,7 +155,56 @@ impl Diagnostic {
             let _ = write!(text, "note: {note}\n{excerpt}");
         }
         let _ = write!(text, "hint: {}", self.hint);
+        for other in self.later.iter().take(MOST_SHOWN - 1) {
+            let _ = write!(text, "\n\n{}", other.render(sources));
+        }
+        if self.later.len() >= MOST_SHOWN {
+            let _ = write!(text, "\n\nand {} more", self.later.len() + 1 - MOST_SHOWN);
+        }
         text
+    }
+}
+
+/// Of the faults in one run.
+const MOST_SHOWN: usize = 20;
+
+/// The faults of parts that do not depend on each other.
+#[derive(Default)]
+pub(crate) struct Faults(Vec<Diagnostic>);
+
+impl Faults {
+    /// The value, or else `None` and one more fault. Two parts may share a definition, and so a fault.
+    pub fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        let is_new = |fault: &Diagnostic| {
+            !self
+                .0
+                .iter()
+                .take(MOST_SHOWN)
+                .any(|it| (it.span, &it.message) == (fault.span, &fault.message))
+        };
+        match outcome {
+            Ok(value) => return Some(value),
+            Err(fault) if is_new(&fault) => self.0.push(*fault),
+            Err(_) => {}
+        }
+        None
+    }
+
+    /// Whether it is not worth looking for more.
+    pub fn are_many(&self) -> bool {
+        self.0.len() >= MOST_SHOWN
+    }
+
+    /// Refuses the program if there is any.
+    pub fn finish(self) -> Result<()> {
+        let mut faults = self.0.into_iter();
+        match faults.next() {
+            Some(first) => Err(Box::new(Diagnostic {
+                later: faults.collect(),
+                ..first
+            })),
+            None => Ok(()),
+        }
     }
 }
 

@@ -15,6 +15,9 @@ pub fn compile(input: &str) {
     let settings: Settings = toml::from_str(settings).unwrap_or_default();
     let _ = on_large_stack(|| {
         let source = Source::parse(Path::new("fuzz.owl"), text.into())?;
+        if settings.fit(&source.resolve()?).is_err() {
+            return Ok(());
+        }
         let program = source.concretise(&settings)?;
         if build::check_settings(&program, &settings).is_ok() {
             build::generate(&program, &settings, "fuzz")

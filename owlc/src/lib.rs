@@ -6,6 +6,7 @@ mod concrete;
 mod diagnostic;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod modules;
 mod resolve;
 mod settings;
 mod solver;
@@ -15,6 +16,8 @@ mod vendor;
 mod verify;
 
 use std::path::Path;
+
+pub use modules::build_modules;
 
 use concrete::ir::Program;
 use diagnostic::{Diagnostic, Sources};
@@ -98,11 +101,21 @@ fn settings_beside(file: &Path) -> Result<Settings, Error> {
     })
 }
 
+/// The refusal of settings that do not fit the program in `file`.
+fn unfit(file: &Path, message: &str) -> Error {
+    Error::Refused(format!(
+        "error: {}: {message}",
+        file.with_extension("toml").display()
+    ))
+}
+
 /// A source and its settings, each read once, so that every pass sees the same text.
 struct Job<'a> {
     file: &'a Path,
     source: Source,
     settings: Settings,
+    /// What has no effect, in the program or in its settings.
+    warnings: Vec<String>,
 }
 
 impl<'a> Job<'a> {
@@ -110,12 +123,29 @@ impl<'a> Job<'a> {
         file: &'a Path,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
-        on_large_stack(|| {
-            work(&Self {
-                file,
-                source: Source::load(file)?,
-                settings: settings_beside(file)?,
-            })
+        on_large_stack(|| work(&Self::load(file)?))
+    }
+
+    fn load(file: &'a Path) -> Result<Self, Error> {
+        let (source, settings) = (Source::load(file)?, settings_beside(file)?);
+        let items = source.resolve()?;
+        settings
+            .fit(&items)
+            .map_err(|message| unfit(file, &message))?;
+        let ignored = source.files.ignored.iter().map(|span| {
+            Diagnostic::warning(*span, "owlc passes over this", "remove it").render(&source.files)
+        });
+        let path = file.with_extension("toml");
+        let idle = settings.idle_functions(&items).into_iter().map(|name| {
+            let fault = format!("binds `{name}`, but the program has no `func {name} arity`");
+            format!("warning: {}: `[functions]` {fault}", path.display())
+        });
+        let warnings = ignored.chain(idle).collect();
+        Ok(Self {
+            file,
+            source,
+            settings,
+            warnings,
         })
     }
 
@@ -128,19 +158,51 @@ impl<'a> Job<'a> {
         check::check(&source.resolve()?, &source.files, settings, progress)
     }
 
-    /// The crate as it will be written, and the warnings.
-    fn generate(&self, program: &Program) -> Result<(Files, Vec<String>), Error> {
-        build::check_settings(program, &self.settings).map_err(|message| {
-            let path = self.file.with_extension("toml");
-            Error::Refused(format!("error: {}: {message}", path.display()))
-        })?;
+    /// The crate before it is formatted, and the warnings.
+    fn lower(&self, program: &Program) -> Result<(Files, Vec<String>), Error> {
+        build::check_settings(program, &self.settings)
+            .map_err(|message| unfit(self.file, &message))?;
         let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
-        let mut generated = build::generate(program, &self.settings, &stem)
+        let generated = build::generate(program, &self.settings, &stem)
             .map_err(|diagnostic| self.source.refusal(&diagnostic))?;
-        build::format(&mut generated.files).map_err(Error::Usage)?;
-        let warnings = generated.warnings.iter();
-        let warnings = warnings.map(|warning| warning.render(&self.source.files));
-        Ok((generated.files, warnings.collect()))
+        let warnings = generated
+            .warnings
+            .iter()
+            .map(|warning| warning.render(&self.source.files));
+        Ok((
+            generated.files,
+            self.warnings.iter().cloned().chain(warnings).collect(),
+        ))
+    }
+
+    /// The crate as it will be written to `out`, and the warnings.
+    fn generate(&self, program: &Program, out: &Path) -> Result<(Files, Vec<String>), Error> {
+        let (mut files, warnings) = self.lower(program)?;
+        if self.settings.package.runtime.is_none() {
+            vendor::stand_alone(&mut files, out);
+        }
+        build::format(&mut files).map_err(Error::Usage)?;
+        Ok((files, warnings))
+    }
+
+    fn build(&self, out: &Path) -> Result<Vec<String>, Error> {
+        let (files, warnings) = self.generate(&self.program()?, out)?;
+        build::write(&files, out).map_err(Error::Usage)?;
+        Ok(warnings)
+    }
+
+    /// What `build` will have to say, as the end of the report of `check`.
+    fn forecast(&self) -> String {
+        // The report itself says why a program has no specification.
+        let warnings = match self.program().map(|program| self.lower(&program)) {
+            Ok(Err(refusal)) => return format!("`build` will refuse the program:\n{refusal}\n"),
+            Ok(Ok((_, warnings))) => warnings,
+            Err(_) => self.warnings.clone(),
+        };
+        warnings
+            .iter()
+            .map(|warning| format!("{warning}\n"))
+            .collect()
     }
 
     fn trees<'p>(&self, program: &'p Program) -> Result<spec::Specification<'p>, Error> {
@@ -173,7 +235,7 @@ pub struct Proof {
 pub fn prove(file: &Path, out: &Path, progress: &(dyn Fn(&str) + Sync)) -> Result<Proof, Error> {
     Job::run(file, |job| {
         let (checked, program) = (job.check(progress)?, job.program()?);
-        let (files, warnings) = job.generate(&program)?;
+        let (files, warnings) = job.generate(&program, out)?;
         let report = checked + &job.verify(&program, out, Some(&files))?;
         build::write(&files, out).map_err(Error::Usage)?;
         Ok(Proof { report, warnings })
@@ -183,17 +245,14 @@ pub fn prove(file: &Path, out: &Path, progress: &(dyn Fn(&str) + Sync)) -> Resul
 /// Compiles the program in `file` to a crate in the directory `out`, and gives any warnings.
 /// It proves nothing about either.
 pub fn build(file: &Path, out: &Path) -> Result<Vec<String>, Error> {
-    Job::run(file, |job| {
-        let (files, warnings) = job.generate(&job.program()?)?;
-        build::write(&files, out).map_err(Error::Usage)?;
-        Ok(warnings)
-    })
+    Job::run(file, |job| job.build(out))
 }
 
 /// Proves the program in `file` secure by Owl's type system, and returns a report
-/// that lists its assumptions. `progress` is told of each routine as it starts.
+/// that lists its assumptions and says if [`build`] will object.
+/// `progress` is told of each routine as it starts.
 pub fn check(file: &Path, progress: &(dyn Fn(&str) + Sync)) -> Result<String, Error> {
-    Job::run(file, |job| job.check(progress))
+    Job::run(file, |job| Ok(job.check(progress)? + &job.forecast()))
 }
 
 /// The interaction trees of the program in `file`, as text.

@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::concrete::ir::{Secrecy, Type};
+use crate::resolve::{Function, Items};
 
 /// Bytes that an authentication tag adds to a ciphertext.
 pub(crate) const TAG_LENGTH: usize = 16;
 /// Bytes of the random nonce that `aenc` puts before a ciphertext.
 pub(crate) const NONCE_LENGTH: usize = 12;
-/// Bytes of every key, group element and hash.
+/// Bytes of every group element and hash, and of every key but those of AES.
 pub(crate) const KEY_LENGTH: usize = 32;
+const AES_KEY_LENGTH: usize = 16;
+/// The least room that the runtime's `Scratch` has.
+pub(crate) const SMALLEST_SCRATCH: usize = 1536;
 
 /// The contents of `NAME.toml` beside `NAME.owl`. Every key has a default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -39,6 +43,11 @@ pub(crate) struct Package {
     pub exits: Vec<String>,
     /// Whether callers may compare the secrets that routines return, and so test guesses.
     pub comparable: bool,
+    /// Intermediate values of up to this many bytes are on the stack. With 0, all are on the heap.
+    pub scratch: u16,
+    /// Whether the code will be a module of another crate. No file can say so.
+    #[serde(skip)]
+    pub is_module: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -46,6 +55,8 @@ pub(crate) struct Package {
 pub(crate) struct Algorithms {
     /// Behind `crh`, HKDF and HMAC.
     pub hash: Hash,
+    /// Behind `st_aead_enc` and `st_aead_dec`.
+    pub cipher: Cipher,
     pub mac: Mac,
     pub counter: CounterFormat,
 }
@@ -67,6 +78,43 @@ pub(crate) enum Mac {
     /// Keyed BLAKE2s with 16 bytes of output.
     #[serde(rename = "blake2s-128")]
     Blake2s128,
+    /// One block of AES, for messages of 16 bytes.
+    #[serde(rename = "aes128")]
+    Aes128,
+    /// Key stream at the counter and nonce that a message of 16 bytes holds.
+    #[serde(rename = "chacha20")]
+    ChaCha20,
+}
+
+impl Mac {
+    pub(crate) fn key_length(self) -> usize {
+        if self == Self::Aes128 {
+            AES_KEY_LENGTH
+        } else {
+            KEY_LENGTH
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Cipher {
+    #[default]
+    ChaCha20Poly1305,
+    /// Only behind a `func`.
+    #[serde(skip)]
+    XChaCha20Poly1305,
+    Aes128Gcm,
+}
+
+impl Cipher {
+    pub(crate) fn key_length(self) -> usize {
+        if self == Self::Aes128Gcm {
+            AES_KEY_LENGTH
+        } else {
+            KEY_LENGTH
+        }
+    }
 }
 
 /// A counter as bytes. Zeros before them fill the cipher's nonce.
@@ -146,18 +194,58 @@ impl Settings {
         parsed.map_err(|message| SettingsError { path, message })
     }
 
+    /// Refuses what the program could not obey.
+    pub(crate) fn fit(&self, items: &Items<'_>) -> Result<(), String> {
+        for (name, &given) in &self.lengths {
+            match self.fixed_length(name) {
+                Some(fixed) if fixed != usize::from(given) => {
+                    return Err(format!(
+                        "`[lengths]` gives `{name}` {given} bytes, but with these algorithms it has {fixed}"
+                    ));
+                }
+                None if name != "nonce" && !items.lengths.contains(name.as_str()) => {
+                    return Err(format!(
+                        "`[lengths]` gives `{name}`, but the program has no `|{name}|`"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if items.uses_random_nonces && self.algorithms.cipher != Cipher::ChaCha20Poly1305 {
+            return Err("`aenc` and `adec` need the default `cipher`".to_owned());
+        }
+        Ok(())
+    }
+
+    /// The entries of `[functions]` that bind nothing.
+    pub(crate) fn idle_functions(&self, items: &Items<'_>) -> Vec<&String> {
+        let is_idle = |name: &&String| {
+            !matches!(
+                items.functions.get(*name),
+                Some(Function::Uninterpreted { .. })
+            )
+        };
+        self.functions.keys().filter(is_idle).collect()
+    }
+
     /// The value of `|name|`. The algorithms fix all but `nonce` and the program's own.
     pub(crate) fn length(&self, name: &str) -> Option<usize> {
         let given = self.lengths.get(name).copied().map(usize::from);
+        (self.fixed_length(name).or(given)).or((name == "nonce").then_some(16))
+    }
+
+    /// A length that `[lengths]` cannot change. Digits stand for themselves.
+    pub(crate) fn fixed_length(&self, name: &str) -> Option<usize> {
         match name {
-            "enckey" | "mackey" | "kdfkey" | "sigkey" | "pkekey" | "pke_sk" | "pke_pk" | "vk"
-            | "group" | "DH" | "crh" => Some(KEY_LENGTH),
+            "enckey" => Some(self.algorithms.cipher.key_length()),
+            "mackey" => Some(self.algorithms.mac.key_length()),
+            "kdfkey" | "sigkey" | "pkekey" | "pke_sk" | "pke_pk" | "vk" | "group" | "DH"
+            | "crh" => Some(KEY_LENGTH),
             "maclen" => Some(16),
             "signature" => Some(64),
             "tag" => Some(1),
             "counter" => Some(self.algorithms.counter.length()),
-            "nonce" => given.or(Some(16)),
-            _ => given,
+            _ => name.parse::<u16>().ok().map(usize::from),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The copy of the runtime that goes with a crate whose settings name no other.
 
+use std::path::Path;
+
 /// The text of a crate's files, by their paths within it.
 pub(crate) type Files = std::collections::BTreeMap<String, String>;
 
@@ -28,17 +30,51 @@ const INHERITED: [(&str, &str); 6] = [
         concat!("license = \"", env!("CARGO_PKG_LICENSE"), "\""),
     ),
     ("publish.workspace = true", "publish = false"),
-    ("[lints]\nworkspace = true", "[workspace]"),
+    (
+        "[lints]\nworkspace = true",
+        "[lib]\nname = \"owl_runtime\"\ntest = false\ndoctest = false",
+    ),
 ];
 
-/// Each file's path within the crate, and its contents.
-pub(crate) fn files() -> impl Iterator<Item = (String, String)> {
-    let mark = format!("{MARK} as a copy of its runtime. Do not edit.");
-    let manifest = INHERITED
+/// The package name of the copy in the crate `owner`. One workspace cannot hold two of a name.
+pub(crate) fn name(owner: &str) -> String {
+    // It goes into the copy's manifest, where it must not become more than a name.
+    let owner = owner.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
+    format!("{owner}-runtime")
+}
+
+/// Makes the crate a workspace of its own, unless the one above `out` lists it as a member.
+/// Cargo would refuse it in either case otherwise.
+pub(crate) fn stand_alone(files: &mut Files, out: &Path) {
+    if let Some(manifest) = files
+        .get_mut("Cargo.toml")
+        .filter(|_| is_member(out) != Some(true))
+    {
+        *manifest += &format!("\n[workspace]\nexclude = [{DIRECTORY:?}]\n");
+    }
+}
+
+fn is_member(out: &Path) -> Option<bool> {
+    let out = std::path::absolute(out).ok()?;
+    let (root, workspace) = out.ancestors().skip(1).find_map(|root| {
+        let text = std::fs::read_to_string(root.join("Cargo.toml")).ok()?;
+        Some((root, text.parse::<toml::Table>().ok()?.remove("workspace")?))
+    })?;
+    let mut members = workspace
+        .get("members")?
+        .as_array()?
         .iter()
-        .fold(MANIFEST.to_owned(), |text, (inherited, own)| {
-            text.replace(&format!("\n{inherited}"), &format!("\n{own}"))
-        });
+        .filter_map(toml::Value::as_str);
+    Some(members.any(|member| [out.clone(), out.with_file_name("*")].contains(&root.join(member))))
+}
+
+/// Each file's path within the crate `owner`, and its contents.
+pub(crate) fn files(owner: &str) -> impl Iterator<Item = (String, String)> + use<> {
+    let mark = format!("{MARK} as a copy of its runtime. Do not edit.");
+    let manifest = INHERITED.iter().fold(
+        MANIFEST.replacen("owl-runtime", &name(owner), 1),
+        |text, (inherited, own)| text.replace(&format!("\n{inherited}"), &format!("\n{own}")),
+    );
     let manifest = (
         format!("{DIRECTORY}/Cargo.toml"),
         format!("# {mark}\n\n{manifest}"),

@@ -123,6 +123,16 @@ fn key_derivation() {
 }
 
 #[test]
+fn numbers_and_wire_formats() {
+    run(CHECK, include_str!("rules/wire.txt"));
+}
+
+#[test]
+fn expansion() {
+    run(CHECK, include_str!("rules/expand.txt"));
+}
+
+#[test]
 fn erased_indices() {
     run(BUILD, include_str!("rules/instances.txt"));
 }

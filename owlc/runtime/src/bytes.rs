@@ -1,7 +1,7 @@
 //! Operations on byte strings. Each `secret_` form accepts secret operands.
 
 use crate::secret::raw;
-use crate::{Data, Declassify, Fault, Public, Secret, SecretVec, primitives};
+use crate::{Data, Declassify, Fault, Public, Secret, SecretSlice, SecretVec, primitives};
 
 /// Lengths are public.
 #[inline]
@@ -43,6 +43,30 @@ pub fn concat<const K: usize>(parts: [&dyn Public; K]) -> Vec<u8> {
 pub fn secret_concat<const K: usize>(parts: [&dyn Data; K]) -> SecretVec {
     // `concat` allocates once, so growth leaves no unerased copy behind.
     SecretVec(parts.map(raw).concat())
+}
+
+/// The `length` bytes at `start`. Halts unless `data` has them.
+#[inline]
+pub fn slice(data: &dyn Public, start: usize, length: usize) -> Result<&[u8], Fault> {
+    secret_slice(data, start, length).map(|part| part.0)
+}
+
+/// The `length` bytes at `start`. Halts unless `data` has them.
+#[inline]
+pub fn secret_slice(
+    data: &dyn Data,
+    start: usize,
+    length: usize,
+) -> Result<SecretSlice<'_>, Fault> {
+    let part = raw(data).get(start..).and_then(|rest| rest.get(..length));
+    part.map(SecretSlice).ok_or(Fault::Length)
+}
+
+/// So many zero bytes. Halts above 65,536.
+#[inline]
+pub fn zeros(length: usize) -> Result<&'static [u8], Fault> {
+    static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
+    ZEROS.get(..length).ok_or(Fault::Length)
 }
 
 /// As long as the shorter operand.

@@ -1,10 +1,11 @@
 //! Authenticated encryption with a given nonce.
 
-use crate::primitives::{self, Failure, TAG_LEN};
+use crate::bytes::exactly;
+use crate::primitives::{self, TAG_LEN};
 use crate::secret::raw;
 use crate::{Data, Declassify, Fault, Secret, SecretVec};
 
-/// An AEAD with a 32-byte key and a 16-byte tag after the ciphertext.
+/// An AEAD with a 16-byte tag after the ciphertext, and a 32-byte key unless it says otherwise.
 ///
 /// A nonce shorter than the cipher's is padded with zeros in front.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,9 @@ pub enum Cipher {
     ChaCha20Poly1305,
     /// With a nonce of 24 bytes.
     XChaCha20Poly1305,
+    /// With a key of 16 bytes and a nonce of 12.
+    #[cfg(feature = "aes-gcm")]
+    Aes128Gcm,
 }
 
 /// Stands for a plaintext that now lies at the start of the caller's exit buffer.
@@ -32,9 +36,9 @@ impl Delivered {
 }
 
 #[inline]
-fn padded<const N: usize>(nonce: &dyn Data) -> Result<[u8; N], Failure> {
+fn padded<const N: usize>(nonce: &dyn Data) -> Result<[u8; N], Fault> {
     let nonce = raw(nonce);
-    let start = N.checked_sub(nonce.len()).ok_or(Failure)?;
+    let start = N.checked_sub(nonce.len()).ok_or(Fault::Length)?;
     let mut padded = [0; N];
     padded[start..].copy_from_slice(nonce);
     Ok(padded)
@@ -44,40 +48,60 @@ impl Cipher {
     #[inline]
     pub(crate) fn seal(
         self,
-        key: &Secret<32>,
+        key: &dyn Data,
         nonce: &dyn Data,
         plaintext: &dyn Data,
         aad: &dyn Data,
         sealed: &mut [u8],
     ) -> Result<(), Fault> {
-        let (key, text, aad) = (&key.0, raw(plaintext), raw(aad));
+        let (key, text, aad) = (raw(key), raw(plaintext), raw(aad));
         let outcome = match self {
-            Self::ChaCha20Poly1305 => padded(nonce).and_then(|nonce| {
-                primitives::chacha20poly1305_seal(key, &nonce, aad, text, sealed)
-            }),
-            Self::XChaCha20Poly1305 => padded(nonce).and_then(|nonce| {
-                primitives::xchacha20poly1305_seal(key, &nonce, aad, text, sealed)
-            }),
+            Self::ChaCha20Poly1305 => {
+                primitives::chacha20poly1305_seal(exactly(key)?, &padded(nonce)?, aad, text, sealed)
+            }
+            Self::XChaCha20Poly1305 => primitives::xchacha20poly1305_seal(
+                exactly(key)?,
+                &padded(nonce)?,
+                aad,
+                text,
+                sealed,
+            ),
+            #[cfg(feature = "aes-gcm")]
+            Self::Aes128Gcm => {
+                primitives::gcm::seal(exactly(key)?, &padded(nonce)?, aad, text, sealed)
+            }
         };
         outcome.map_err(|_| Fault::Length)
     }
 
     #[inline]
-    fn open(
+    pub(crate) fn open(
         self,
-        key: &Secret<32>,
+        key: &dyn Data,
         nonce: &dyn Data,
         sealed: &dyn Data,
         aad: &dyn Data,
         text: &mut [u8],
     ) -> Option<()> {
-        let (key, sealed, aad) = (&key.0, raw(sealed), raw(aad));
+        let (key, sealed, aad) = (raw(key), raw(sealed), raw(aad));
         let outcome = match self {
-            Self::ChaCha20Poly1305 => {
-                primitives::chacha20poly1305_open(key, &padded(nonce).ok()?, aad, sealed, text)
-            }
-            Self::XChaCha20Poly1305 => {
-                primitives::xchacha20poly1305_open(key, &padded(nonce).ok()?, aad, sealed, text)
+            Self::ChaCha20Poly1305 => primitives::chacha20poly1305_open(
+                exactly(key).ok()?,
+                &padded(nonce).ok()?,
+                aad,
+                sealed,
+                text,
+            ),
+            Self::XChaCha20Poly1305 => primitives::xchacha20poly1305_open(
+                exactly(key).ok()?,
+                &padded(nonce).ok()?,
+                aad,
+                sealed,
+                text,
+            ),
+            #[cfg(feature = "aes-gcm")]
+            Self::Aes128Gcm => {
+                primitives::gcm::open(exactly(key).ok()?, &padded(nonce).ok()?, aad, sealed, text)
             }
         };
         outcome.ok()
@@ -87,7 +111,7 @@ impl Cipher {
 /// A ciphertext of `N` bytes with its tag. Halts if the plaintext or the nonce does not fit.
 pub fn seal<const N: usize>(
     cipher: Cipher,
-    key: &Secret<32>,
+    key: &dyn Data,
     nonce: &dyn Data,
     plaintext: &dyn Data,
     aad: &dyn Data,
@@ -100,7 +124,7 @@ pub fn seal<const N: usize>(
 /// As [`seal`], for a plaintext of any length.
 pub fn seal_vec(
     cipher: Cipher,
-    key: &Secret<32>,
+    key: &dyn Data,
     nonce: &dyn Data,
     plaintext: &dyn Data,
     aad: &dyn Data,
@@ -113,7 +137,7 @@ pub fn seal_vec(
 /// The plaintext, if the tag holds and it has `N` bytes.
 pub fn open<const N: usize>(
     cipher: Cipher,
-    key: &Secret<32>,
+    key: &dyn Data,
     nonce: &dyn Data,
     sealed: &dyn Data,
     aad: &dyn Data,
@@ -127,7 +151,7 @@ pub fn open<const N: usize>(
 /// As [`open`], for a plaintext of any length.
 pub fn open_vec(
     cipher: Cipher,
-    key: &Secret<32>,
+    key: &dyn Data,
     nonce: &dyn Data,
     sealed: &dyn Data,
     aad: &dyn Data,
@@ -145,7 +169,7 @@ pub fn open_vec(
 pub fn open_into(
     exit: &mut [u8],
     cipher: Cipher,
-    key: &Secret<32>,
+    key: &dyn Data,
     nonce: &dyn Data,
     sealed: &dyn Data,
     aad: &dyn Data,

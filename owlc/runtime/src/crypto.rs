@@ -13,6 +13,13 @@ pub enum Mac {
     Blake2s,
     /// The first half of HMAC.
     Hmac(Hash),
+    /// One block of AES-128. Halts unless key and message have 16 bytes.
+    #[cfg(feature = "masks")]
+    Aes128,
+    /// Key stream of ChaCha20, at the counter and nonce that the message holds.
+    /// Halts unless the key has 32 bytes and the message 16.
+    #[cfg(feature = "masks")]
+    ChaCha20,
 }
 
 fn digest(algorithm: Hash, parts: &[&[u8]]) -> [u8; 32] {
@@ -57,6 +64,19 @@ pub fn kdf<const N: usize, const K: usize, const I: usize>(
     output
 }
 
+/// HKDF-Expand alone. Asking for more than it can give does not compile.
+pub fn expand<const N: usize, const I: usize>(
+    algorithm: Hash,
+    key: &dyn Data,
+    info: [&dyn Data; I],
+) -> Secret<N> {
+    const { assert!(N <= 255 * 32) };
+    let mut output = Secret([0; N]);
+    primitives::hkdf_expand(algorithm, raw(key), &info.map(raw), &mut output.0)
+        .expect("the length was checked at compile time");
+    output
+}
+
 /// A tag, which is public.
 pub fn mac<const K: usize>(
     algorithm: Mac,
@@ -68,7 +88,29 @@ pub fn mac<const K: usize>(
             primitives::blake2s_mac(raw(key), &message.map(raw)).map_err(|_| Fault::Length)
         }
         Mac::Hmac(hash) => Ok(self::hmac(hash, key, message).part::<0, 16>().0),
+        #[cfg(feature = "masks")]
+        Mac::Aes128 => Ok(primitives::mask::aes128(
+            exactly(raw(key))?,
+            &block(message)?,
+        )),
+        #[cfg(feature = "masks")]
+        Mac::ChaCha20 => Ok(primitives::mask::chacha20(
+            exactly(raw(key))?,
+            &block(message)?,
+        )),
     }
+}
+
+#[cfg(feature = "masks")]
+#[inline]
+fn block<const K: usize>(parts: [&dyn Data; K]) -> Result<[u8; 16], Fault> {
+    let (mut block, mut filled) = ([0; 16], 0);
+    for part in parts.map(raw) {
+        let room = block[filled..].get_mut(..part.len()).ok_or(Fault::Length)?;
+        room.copy_from_slice(part);
+        filled += part.len();
+    }
+    exactly(&block[..filled]).copied()
 }
 
 /// As [`mac`]. A tag tells something of its message, so this one is secret.

@@ -39,7 +39,7 @@ pub fn encrypt(
 /// The inverse of [`encrypt`].
 pub fn decrypt(key: &dyn Data, ciphertext: &dyn Data, token: Declassify) -> Option<SecretVec> {
     let (nonce, sealed) = raw(ciphertext).split_first_chunk::<NONCE_LEN>()?;
-    open_vec(CIPHER, &secret_array(key).ok()?, nonce, &sealed, b"", token)
+    open_vec(CIPHER, key, nonce, &sealed, b"", token)
 }
 
 /// Binding both public keys keeps an equivalent encoding of the ephemeral from decrypting.

@@ -12,7 +12,9 @@ mod counter;
 mod crypto;
 #[cfg(feature = "encryption")]
 mod encryption;
+mod numbers;
 mod primitives;
+mod scratch;
 mod secret;
 #[cfg(feature = "signatures")]
 mod signatures;
@@ -20,20 +22,31 @@ mod wire;
 
 pub use bytes::{
     array, concat, equal, expect_length, length, secret_array, secret_concat, secret_equal,
-    secret_xor, xor,
+    secret_slice, secret_xor, slice, xor, zeros,
 };
 pub use cipher::{Cipher, Delivered, deliver, open, open_into, open_vec, seal, seal_vec};
 pub use counter::{Counted, Counter, Ticket, Tickets, be96, le64};
 pub use crypto::{
-    Mac, dh_combine, dh_public, hash, hmac, is_group_element, kdf, mac, mac_verify, secret_hash,
-    secret_mac,
+    Mac, dh_combine, dh_public, expand, hash, hmac, is_group_element, kdf, mac, mac_verify,
+    secret_hash, secret_mac,
 };
 #[cfg(feature = "encryption")]
 pub use encryption::{decrypt, encrypt, public_decrypt, public_encrypt};
+pub use numbers::{
+    Varint, at_most, bit_and, bit_or, from_be, from_le, from_varint, to_be, to_le, to_varint,
+    varint_length,
+};
 pub use primitives::{Hash, cipher_name, force_portable};
 // Not for generated code: the baseline against which the benchmarks measure it.
+#[cfg(feature = "aes-gcm")]
+#[doc(hidden)]
+pub use primitives::gcm;
+#[cfg(feature = "masks")]
+#[doc(hidden)]
+pub use primitives::mask;
 #[doc(hidden)]
 pub use primitives::{chacha20poly1305_open, chacha20poly1305_seal};
+pub use scratch::{Scratch, scratch};
 pub use secret::{
     Data, Declassify, Public, Secret, SecretSlice, SecretVec, classify, declassify, declassify_vec,
     sample,

@@ -1,11 +1,11 @@
 //! Wire formats, read and written by Vest's combinators.
 
-use vest_lib::combinators::{Eof, Fixed, Tail};
+use vest_lib::combinators::{Eof, Fixed, Tail, Varied};
 use vest_lib::core::exec::{Parser, Prepare, SerializerExt};
 
 use crate::primitives::{self, TAG_LEN};
 use crate::secret::raw;
-use crate::{Cipher, Data, Declassify, Fault, Public, Secret, SecretSlice};
+use crate::{Cipher, Data, Declassify, Fault, Public, Secret, SecretSlice, numbers};
 
 /// Takes the fields of a message in order, without copying them.
 #[derive(Debug)]
@@ -32,6 +32,46 @@ impl<'a> Reader<'a> {
         (self.fixed()? == expected).then_some(())
     }
 
+    #[inline]
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let (consumed, field) = Varied(length).parse(&self.0).ok()?;
+        self.0 = self.0.get(consumed..)?;
+        Some(field)
+    }
+
+    /// The bytes of the next varint.
+    #[inline]
+    pub fn varint(&mut self) -> Option<&'a [u8]> {
+        self.take(numbers::varint_length(&self.0))
+    }
+
+    /// As many bytes as the big-endian number `count` says.
+    #[inline]
+    pub fn prefixed(&mut self, count: &dyn Public) -> Option<&'a [u8]> {
+        self.take(numbers::from_be(count).ok()?)
+    }
+
+    /// As many bytes as the varint `count` says.
+    #[inline]
+    pub fn varint_prefixed(&mut self, count: &dyn Public) -> Option<&'a [u8]> {
+        self.take(numbers::from_varint(count).ok()?)
+    }
+
+    /// All but the last `N` bytes.
+    #[inline]
+    pub fn before<const N: usize>(&mut self) -> Option<&'a [u8]> {
+        self.take(self.0.len().checked_sub(N)?)
+    }
+
+    /// Cuts off the zeros at the end, and gives them.
+    #[inline]
+    pub fn padding(&mut self) -> &'a [u8] {
+        let zeros = self.0.iter().rev().take_while(|byte| **byte == 0).count();
+        let padding;
+        (self.0, padding) = self.0.split_at(self.0.len() - zeros);
+        padding
+    }
+
     /// All that is left.
     #[inline]
     pub fn rest(self) -> &'a [u8] {
@@ -51,11 +91,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// A [`Reader`] whose fields stay secret. It reveals only whether they parse.
+/// A [`Reader`] whose fields stay secret. It reveals only whether they parse, and their lengths.
 pub struct SecretReader<'a>(Reader<'a>);
 
 impl<'a> SecretReader<'a> {
     /// Starts at the first byte.
+    #[inline]
     pub fn new(bytes: &'a dyn Data, _: Declassify) -> Self {
         Self(Reader(raw(bytes)))
     }
@@ -70,6 +111,18 @@ impl<'a> SecretReader<'a> {
         primitives::equal(self.0.fixed::<N>()?, expected).then_some(())
     }
 
+    /// All but the last `N` bytes.
+    #[inline]
+    pub fn before<const N: usize>(&mut self) -> Option<SecretSlice<'a>> {
+        self.0.before::<N>().map(SecretSlice)
+    }
+
+    /// Cuts off the zeros at the end, and gives them. This reveals how many there are.
+    #[inline]
+    pub fn padding(&mut self) -> SecretSlice<'a> {
+        SecretSlice(self.0.padding())
+    }
+
     /// All that is left.
     pub fn rest(self) -> SecretSlice<'a> {
         SecretSlice(self.0.rest())
@@ -82,6 +135,7 @@ impl<'a> SecretReader<'a> {
     }
 
     /// Succeeds if nothing is left.
+    #[inline]
     pub fn end(self) -> Option<()> {
         self.0.end()
     }
@@ -139,7 +193,7 @@ impl<'a> Output<'a> {
         &mut self,
         header: [&dyn Public; K],
         cipher: Cipher,
-        key: &Secret<32>,
+        key: &dyn Data,
         nonce: &dyn Data,
         plaintext: &dyn Data,
         aad: &dyn Data,

@@ -86,8 +86,17 @@ impl<'a> Program<'a> {
 
     pub fn name_type(self, name: &'a Node) -> Option<&'a Node> {
         match name.form {
-            Form::Derived => Some(&name[2]),
+            Form::Derived | Form::Expanded => Some(&name[2]),
             _ => Some(&self.find(Form::Name, name)?[1]),
+        }
+    }
+
+    /// The table of a key of this name type, if it is one for `kdf_expand`.
+    pub fn expansions(self, name_type: &'a Node) -> Option<&'a Node> {
+        match name_type.form {
+            Form::ExpandKey => Some(&name_type[0]),
+            Form::NamedKey => Some(&self.find(Form::NameType, name_type)?[1]),
+            _ => None,
         }
     }
 
@@ -144,7 +153,7 @@ impl<'a> Program<'a> {
                 .item(ty)
                 .map_or(Vec::new(), |item| within(&item[1].parts)),
             Data | Measured | Sized | Bool | Optional | Join | Either | Exists | Field
-            | Carrying => within(&ty.parts),
+            | Carrying | Prefixed | Varint | Padding => within(&ty.parts),
             _ => Vec::new(),
         }
     }
@@ -172,6 +181,7 @@ pub fn is_event(def: &Node) -> bool {
 pub fn length_of(kind: &Node) -> usize {
     match kind.form {
         Form::ShortNonce | Form::ShortKind => 1,
+        Form::IvNonce | Form::IvKind => 12,
         Form::Nonce | Form::NonceKind => 16,
         _ => KEY_LENGTH,
     }
@@ -183,7 +193,8 @@ pub fn kind_of(name_type: &Node) -> Form {
         Form::ShortNonce => Form::ShortKind,
         Form::EncKey | Form::AeadKey => Form::EncKind,
         Form::MacKey => Form::MacKind,
-        Form::SaltKey | Form::IkmKey => Form::KdfKind,
+        Form::IvNonce => Form::IvKind,
+        Form::SaltKey | Form::IkmKey | Form::ExpandKey | Form::NamedKey => Form::KdfKind,
         _ => Form::NonceKind,
     }
 }

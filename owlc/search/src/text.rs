@@ -126,8 +126,11 @@ impl Parser<'_> {
             return (found == sort).then(|| (token.into(), at + 1));
         }
         if !self.known.contains_key(&(sort, at)) {
-            let forms = FORMS.iter().rev().filter(|entry| entry.1 == sort);
+            let mut forms = Vec::from_iter(FORMS.iter().rev().filter(|entry| entry.1 == sort));
+            // This would take any built-in function for one of the program's own.
+            forms.sort_by_key(|entry| entry.0 != Form::Apply);
             let best = forms
+                .into_iter()
                 .filter_map(|entry| self.form(entry.0, at))
                 .max_by_key(|found| found.1);
             self.known.insert((sort, at), best);

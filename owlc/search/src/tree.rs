@@ -158,6 +158,29 @@ forms! {
         Kdf "kdf<$*H;$*H;$*G;$n>($A, $A, $A)"
         Pure "$A"
     }
+    // Wire formats and expansion. A seed's taste for a form goes by its position, so these come last.
+    'D' { NameType "nametype $w = $X" }
+    'X' { OwnTable "expandkey {info. $*R}" }
+    'K' { IvNonce "nonce |12|" ExpandKey "$X" NamedKey "$w" }
+    'G' { IvKind "nonce |12|" }
+    'N' { Expanded "KDF_EXPAND<$*G;$n;($K)>($A, $A)" }
+    'T' { Prefixed "Data<$L> |$A|" Varint "Varint<$L>" Padding "Zeros<$L>" }
+    'A' {
+        AtMost "at_most($A, $A)"
+        Minus "minus($A, $A)"
+        BitAnd "bit_and($A, $A)"
+        BitOr "bit_or($A, $A)"
+        FromBig "from_be($A)"
+        FromLittle "from_le($A)"
+        FromVarint "from_varint($A)"
+        VarintLength "varint_length($A)"
+        ToBig "to_be($A, $n)"
+        ToLittle "to_le($A, $n)"
+        ToVarint "to_varint($A)"
+        Slice "slice($A, $A, $A)"
+        Zeros "zeros($A)"
+    }
+    'E' { Expand "kdf_expand<$*H;$*G;$n>($A, $A)" }
 }
 
 impl Form {

@@ -205,7 +205,7 @@ fn bind(pattern: &mut String, reads: &mut Reads) -> bool {
     let binders = pattern.split(": ").next().unwrap_or_default();
     let mut needed = false;
     let mut unread = Vec::new();
-    for word in words(binders).filter(|word| word.is_variable) {
+    for word in words(binders).filter(|word| word.is_variable && word.text != "mut") {
         if reads.remove(word.text) {
             needed = true;
         } else {

@@ -47,8 +47,8 @@ pub(super) struct Facts {
     pub joined: BTreeSet<String>,
     /// Encryptions and decryptions that need a buffer of their own.
     pub unfused: BTreeSet<Site>,
-    /// Where bytes of the first length always meet a use that needs the second.
-    pub misfits: BTreeSet<(Span, usize, usize)>,
+    /// What cannot be as its author meant, each with its hint.
+    pub warnings: BTreeSet<(Span, String, &'static str)>,
 }
 
 impl Facts {

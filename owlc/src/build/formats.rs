@@ -4,17 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::identifiers::{literal, numbered, snake, words};
-use crate::concrete::ir::Secrecy;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Part {
-    Constant(Vec<u8>),
-    Fixed(usize),
-    /// Only last.
-    Rest,
-    /// The rest, whose length the part at this position holds.
-    Counted(usize),
-}
+use crate::concrete::ir::{Part, Secrecy};
 
 /// A struct, or one variant of an enum, as read from bytes of one secrecy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +71,15 @@ impl Format {
         let mutable = if advances { "mut " } else { "" };
         let mut body = format!("let {mutable}reader = {reader};\n");
         let (mut names, mut types) = (Vec::<String>::new(), Vec::new());
-        for (name, part) in &self.parts {
+        let is_padded = matches!(self.parts.last(), Some((_, Part::Padding)));
+        if is_padded {
+            body.push_str("let padding = reader.padding();\n");
+        }
+        for (position, (name, part)) in self.parts.iter().enumerate() {
+            let count = |at: usize| {
+                let is_named = |(_, part): &&(_, Part)| !matches!(part, Part::Constant(_));
+                &names[self.parts[..at].iter().filter(is_named).count()]
+            };
             let (read, ty) = match part {
                 Part::Constant(bytes) => {
                     let _ = writeln!(body, "reader.constant({})?;", literal(bytes));
@@ -89,15 +87,40 @@ impl Format {
                 }
                 Part::Fixed(n) if secret => (format!("fixed::<{n}>()?"), format!("Secret<{n}>")),
                 Part::Fixed(n) => (format!("fixed::<{n}>()?"), format!("&[u8; {n}]")),
+                Part::Padding => {
+                    names.push("padding".to_owned());
+                    types.push(slice.to_owned());
+                    continue;
+                }
+                Part::Varint => ("varint()?".to_owned(), slice.to_owned()),
+                Part::Prefixed(at) => {
+                    let kind = if self.parts[*at].1 == Part::Varint {
+                        "varint_"
+                    } else {
+                        ""
+                    };
+                    let borrow = if kind.is_empty() { "" } else { "&" };
+                    (
+                        format!("{kind}prefixed({borrow}{})?", count(*at)),
+                        slice.to_owned(),
+                    )
+                }
+                Part::Rest if is_padded => {
+                    let later = Part::fixed_length(self.parts[position..].iter().map(|it| &it.1));
+                    (format!("before::<{later}>()?"), slice.to_owned())
+                }
                 Part::Rest => ("rest()".to_owned(), slice.to_owned()),
                 Part::Counted(at) => {
-                    let is_named = |(_, part): &&(_, Part)| !matches!(part, Part::Constant(_));
-                    let count = &names[self.parts[..*at].iter().filter(is_named).count()];
+                    let count = count(*at);
                     let borrow = if secret { "&" } else { "" };
                     (format!("counted({borrow}{count})?"), slice.to_owned())
                 }
             };
-            let is_taken = |name: &str| name == "reader" || names.iter().any(|taken| taken == name);
+            let is_taken = |name: &str| {
+                name == "reader"
+                    || is_padded && name == "padding"
+                    || names.iter().any(|taken| taken == name)
+            };
             let name = numbered(&snake(name), is_taken);
             let _ = writeln!(body, "let {name} = reader.{read};");
             names.push(name);

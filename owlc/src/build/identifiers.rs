@@ -68,7 +68,7 @@ fn parts(name: &str) -> Vec<String> {
 }
 
 /// For a variable, field, function or module.
-pub(super) fn snake(name: &str) -> String {
+pub(crate) fn snake(name: &str) -> String {
     let name = parts(name).join("_");
     let is_keyword = KEYWORDS.split(' ').any(|keyword| keyword == name);
     if is_keyword { name + "_" } else { name }

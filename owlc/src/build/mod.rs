@@ -16,6 +16,8 @@ use crate::spec;
 use crate::vendor::Files;
 use facts::{Context, Facts};
 use formats::Formats;
+pub(crate) use identifiers::snake;
+pub(crate) use package::allowed_lints;
 pub(crate) use write::{format, write};
 
 /// Lowering settles in a few passes; this only bounds a program that would not.
@@ -104,13 +106,9 @@ pub(crate) fn generate(
         }
         if learned == facts {
             let files = package::assemble(context, stem, &functions, &formats)?;
-            let warnings = facts.misfits.iter().map(|&(span, found, needed)| {
-                Diagnostic::warning(
-                    span,
-                    format!("this has {found} bytes where {needed} are needed, so the routine halts here"),
-                    "correct the length in the type, or under [lengths] in the settings file",
-                )
-            });
+            let warnings = facts.warnings.iter();
+            let warnings =
+                warnings.map(|(span, message, hint)| Diagnostic::warning(*span, message, *hint));
             return Ok(Generated {
                 files,
                 warnings: warnings.collect(),

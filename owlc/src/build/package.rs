@@ -14,13 +14,23 @@ use crate::vendor::{self, Files, MARK};
 /// Module names that the crate or cargo has another use for.
 const TAKEN_MODULES: [&str; 5] = ["formats", "lib", "main", "runtime", "types"];
 
-/// The runtime's cargo features, with the functions that each adds.
-const FEATURES: [(&str, &[&str]); 2] = [
+/// The runtime's cargo features, with how code uses what each adds.
+const FEATURES: [(&str, &[&str]); 4] = [
+    ("aes-gcm", &["Cipher::Aes128Gcm"]),
     (
         "encryption",
-        &["encrypt", "decrypt", "public_encrypt", "public_decrypt"],
+        &[
+            "rt::encrypt(",
+            "rt::decrypt(",
+            "rt::public_encrypt(",
+            "rt::public_decrypt(",
+        ],
     ),
-    ("signatures", &["sign", "secret_sign", "verify"]),
+    ("masks", &["Mac::Aes128", "Mac::ChaCha20"]),
+    (
+        "signatures",
+        &["rt::sign(", "rt::secret_sign(", "rt::verify("],
+    ),
 ];
 
 const LINTS: &str = r#"[lints.rust]
@@ -47,6 +57,18 @@ type_complexity = "allow"
 upper_case_acronyms = "allow"
 "#;
 
+/// The lints that [`LINTS`] allows, as an attribute names them.
+pub(crate) fn allowed_lints() -> Vec<String> {
+    let (rust, clippy) = LINTS.split_once("[lints.clippy]").unwrap_or_default();
+    let allowed = |table: &'static str| {
+        table
+            .lines()
+            .filter_map(|line| line.strip_suffix(" = \"allow\""))
+    };
+    let clippy = allowed(clippy).map(|lint| format!("clippy::{lint}"));
+    allowed(rust).map(str::to_owned).chain(clippy).collect()
+}
+
 pub(super) fn assemble(
     context: Context<'_>,
     stem: &str,
@@ -56,11 +78,16 @@ pub(super) fn assemble(
     let source = format!("{}.owl", stem.escape_default());
     let mark = format!("{MARK} from {source}. Do not edit.");
     let (types, type_names) = types::module(context, functions)?;
+    let root = if context.settings.package.is_module {
+        "super"
+    } else {
+        "crate"
+    };
     let mut files = Files::new();
     let mut add = |name: &str, about: &str, own_types: &[String], items: &str| {
         let text = format!(
             "// {mark}\n\n//! {about}\n\n{}{items}",
-            imports(items, own_types)
+            imports(items, own_types, root)
         );
         files.insert(format!("src/{name}.rs"), text);
     };
@@ -102,7 +129,7 @@ pub(super) fn assemble(
         manifest(context, stem, &mark, functions),
     );
     if context.settings.package.runtime.is_none() {
-        files.extend(vendor::files());
+        files.extend(vendor::files(&package_name(context, stem)));
     }
     Ok(files)
 }
@@ -139,7 +166,7 @@ fn modules<'a, 'f>(
 }
 
 /// The `use` lines for just what `items` mentions.
-fn imports(items: &str, own_types: &[String]) -> String {
+fn imports(items: &str, own_types: &[String], root: &str) -> String {
     // A variant in an enum's declaration stands at the start of its line.
     let is_variant = |start: usize| items[..start].ends_with("`.\n");
     let mentions = words(items).filter(|word| !word.is_member && !is_variant(word.start));
@@ -163,25 +190,33 @@ fn imports(items: &str, own_types: &[String]) -> String {
         [] => String::new(),
         _ => format!("use {path}::{{{}}};\n\n", names.join(", ")),
     };
-    line("owl_runtime", runtime) + &line("crate", own)
+    line("owl_runtime", runtime) + &line(root, own)
+}
+
+fn package_name(context: Context<'_>, stem: &str) -> String {
+    let default = || snake(&format!("owl_{stem}")).replace('_', "-");
+    context
+        .settings
+        .package
+        .name
+        .clone()
+        .unwrap_or_else(default)
 }
 
 fn manifest(context: Context<'_>, stem: &str, mark: &str, functions: &[Function<'_>]) -> String {
-    let package = &context.settings.package;
-    let default_name = || snake(&format!("owl_{stem}")).replace('_', "-");
-    let name = package.name.clone().unwrap_or_else(default_name);
-    let (runtime, workspace) = match &package.runtime {
-        Some(path) => (path.as_str(), String::new()),
-        // A workspace of its own, or one in a directory above would claim the crate.
-        None => (
-            vendor::DIRECTORY,
-            format!("[workspace]\nexclude = [{:?}]\n\n", vendor::DIRECTORY),
+    let name = package_name(context, stem);
+    let runtime = match &context.settings.package.runtime {
+        Some(path) => format!("path = {path:?}"),
+        None => format!(
+            "package = {:?}, path = {:?}",
+            vendor::name(&name),
+            vendor::DIRECTORY
         ),
     };
     let is_called = |name: &&str| {
         functions
             .iter()
-            .any(|function| function.text.contains(&format!("rt::{name}(")))
+            .any(|function| function.text.contains(name))
     };
     let needed = FEATURES
         .iter()
@@ -194,7 +229,7 @@ fn manifest(context: Context<'_>, stem: &str, mark: &str, functions: &[Function<
     };
     format!(
         "# {mark}\n\n[package]\nname = {name:?}\nversion = \"0.1.0\"\nedition = \"2024\"\n\
-         publish = false\n\n[lib]\ntest = false\ndoctest = false\n\n{workspace}\
-         [dependencies]\nowl-runtime = {{ path = {runtime:?}{features} }}\n\n{LINTS}"
+         publish = false\n\n[lib]\ntest = false\ndoctest = false\n\n\
+         [dependencies]\nowl-runtime = {{ {runtime}{features} }}\n\n{LINTS}"
     )
 }

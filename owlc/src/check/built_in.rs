@@ -10,7 +10,7 @@ use crate::resolve::BuiltIn;
 use crate::syntax::ast::NameTypeKind;
 
 impl<'a> Meaning<'a> {
-    fn contents(self, values: &[Value<'a>]) -> Label {
+    pub fn contents(self, values: &[Value<'a>]) -> Label {
         values.iter().fold(Label::default(), |label, value| {
             label.join(self.terms, &value.contents)
         })
@@ -114,6 +114,7 @@ impl<'a> Meaning<'a> {
             BuiltIn::VerifyKey => self.public_half(PublicKey::Verify, &values[0]),
             BuiltIn::EncryptKey => self.public_half(PublicKey::Encrypt, &values[0]),
             BuiltIn::DhCombine => self.dh_combine(values),
+            BuiltIn::Operator(operator) => self.operator(operator, values),
         }
     }
 

@@ -81,6 +81,12 @@ impl Terms {
     }
 
     pub fn number_of(&self, value: Term) -> Term {
+        if let Some(digits) = self.as_literal(value).filter(|digits| digits.len() <= 8) {
+            let number = digits
+                .iter()
+                .fold(0, |high, low| high << 8 | u64::from(*low));
+            return self.make(Shape::Integer(number), Sort::Int);
+        }
         self.arguments(value, "number").map_or_else(
             || self.apply("number-of", [value], Sort::Int),
             |inner| inner[0],
@@ -190,16 +196,23 @@ impl Terms {
 
     /// The inputs and the place of a piece of a KDF's output, if it is short enough to guess.
     pub fn short_derivation(&self, name: Term) -> Option<Vec<Term>> {
-        let arguments = self.arguments(name, "kdf")?;
+        let arguments = self
+            .arguments(name, "kdf")
+            .or_else(|| self.arguments(name, "expand"))?;
         (self.as_integer(arguments[4])? < MIN_NAME_LENGTH as u64).then_some(arguments)
     }
 
     /// A name is its value, unless it is short: then a secret one may well equal a
     /// corrupt one, and corruption belongs to the way in which it was derived.
     pub fn corrupt(&self, name: Term) -> Term {
+        let way = if self.arguments(name, "expand").is_some() {
+            "expansion"
+        } else {
+            "derivation"
+        };
         let identity = self
             .short_derivation(name)
-            .map_or(name, |arguments| self.bytes("derivation", arguments));
+            .map_or(name, |arguments| self.bytes(way, arguments));
         self.apply("corrupt", [identity], Sort::Bool)
     }
 
@@ -235,6 +248,7 @@ impl Terms {
                 let indices: Vec<_> = indices.iter().map(|&index| self.describe(index)).collect();
                 format!("{name}<{}>", indices.join(","))
             }
+            Shape::Apply("expand", _) => "KDF_EXPAND(..)".to_owned(),
             Shape::Apply("kdf", _) => "KDF(..)".to_owned(),
             Shape::Apply(function, _) => (*function).to_owned(),
             _ => "..".to_owned(),

@@ -7,8 +7,9 @@ use super::context::{Checked, Checker};
 use super::goals::Goals;
 use super::kdf::{output_kind, padded_twin};
 use super::keys::Row;
-use super::terms::{Shape, Sort, TRUE, Term, Terms};
+use super::terms::{FALSE, Shape, Sort, TRUE, Term, Terms};
 use super::values::{Key, Scope};
+use crate::concrete::ir::Part;
 use crate::diagnostic::{Diagnostic, Span};
 
 use crate::syntax::ast::{
@@ -117,14 +118,7 @@ impl<'a> Checker<'a> {
                         }
                     }
                 }
-                DeclarationKind::Struct(structure) => {
-                    meaning.assume_fields(
-                        &structure.fields,
-                        &meaning
-                            .generic(&structure.indices, &structure.parameters, Terms::fresh)
-                            .0,
-                    )?;
-                }
+                DeclarationKind::Struct(structure) => self.structure(structure)?,
                 _ => {}
             }
         }
@@ -147,6 +141,34 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// A parser takes all the zeros at the end for padding, so the field before it must stop that.
+    fn structure(&mut self, structure: &'a ast::Struct) -> Checked<()> {
+        let (meaning, terms) = (self.meaning, self.terms);
+        let (scope, _) = meaning.generic(&structure.indices, &structure.parameters, Terms::fresh);
+        let (_, values, fact) = meaning.assume_fields(&structure.fields, &scope)?;
+        let fields = structure.fields.iter().zip(values).rev();
+        let mut on_the_wire = fields.filter(|(field, _)| !meaning.is_ghost(&field.ty));
+        let Some((last, _)) = on_the_wire.next() else {
+            return Ok(());
+        };
+        if meaning.formats.delimiter(structure, last) != Some(Part::Padding) {
+            return Ok(());
+        }
+        let stops = on_the_wire.next().map_or(FALSE, |(_, marker)| {
+            let is_zero = terms.equal(marker.term, terms.literal(&[0]));
+            terms.and([
+                terms.has_size(marker.term, terms.integer(1)),
+                terms.not(is_zero),
+            ])
+        });
+        let goal = Goals::one(
+            stops,
+            "nothing marks where this padding starts",
+            "put one byte before it that is never zero, as in `(b : Data<adv> |1| {b != 0x00})`",
+        );
+        self.require(last.ty.span, goal.when(terms, fact))
+    }
+
     fn name_type(&mut self, ty: &'a ast::NameType, scope: &Scope<'a>) -> Checked<()> {
         let any = |name| self.terms.fresh(name, Sort::Bytes);
         if let Some((message, scope)) = self.meaning.message_of(&ty.kind, scope, any("nonce")) {
@@ -157,7 +179,7 @@ impl<'a> Checker<'a> {
         };
         let ([key, other, info], rows) = self.table(table, scope)?;
         let overlaps = match key_position {
-            KdfPosition::Salt => vec![Overlap::same(other)],
+            KdfPosition::Salt | KdfPosition::Expand => vec![Overlap::same(other)],
             KdfPosition::Ikm => Overlap::of_salts(self.terms, other),
         };
         for overlap in overlaps {

@@ -1,4 +1,4 @@
-//! The typing rule of `kdf`.
+//! The typing rule of `kdf` and `kdf_expand`. A key is for one of the two, never both.
 //!
 //! Every input must be accounted for, in every run: it is public, or a secret
 //! key for which a hint picks a row, or a Diffie-Hellman result that no `odh`
@@ -56,7 +56,11 @@ impl<'a> Checker<'a> {
         )?;
 
         let position = Position {
-            position: KdfPosition::Salt,
+            position: if slice.expands {
+                KdfPosition::Expand
+            } else {
+                KdfPosition::Salt
+            },
             hints: salt_hints,
             other: ikm,
             info,

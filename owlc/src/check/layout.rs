@@ -90,6 +90,12 @@ impl<'a> Meaning<'a> {
         (parts, scope, variables)
     }
 
+    /// Whether the contents of the bytes say where some field of the struct ends.
+    pub fn has_delimiter(self, structure: &ast::Struct) -> bool {
+        let mut fields = structure.fields.iter();
+        fields.any(|field| self.formats.delimiter(structure, field).is_some())
+    }
+
     /// The length that generated code insists on when it parses each of `types`, if any.
     pub fn wire_lengths(
         self,

@@ -196,11 +196,12 @@ impl<'a> Checker<'a> {
         if !has_otherwise {
             self.require(atom.span, typed)?;
         } else if !typed.0.is_empty() {
-            // Parsing looks at the length, and at the contents only to match a constant.
-            let inspected = if structure
-                .fields
-                .iter()
-                .any(|field| meaning.formats.constant(&field.ty).is_some())
+            // Parsing looks at the length, and at the contents only to match a constant or find an end.
+            let inspected = if meaning.has_delimiter(structure)
+                || structure
+                    .fields
+                    .iter()
+                    .any(|field| meaning.formats.constant(&field.ty).is_some())
             {
                 &value.contents
             } else {
@@ -232,7 +233,8 @@ impl<'a> Checker<'a> {
     fn wire_fields(&self, bytes: &Value<'a>, structure: &'a ast::Struct) -> (Vec<Value<'a>>, Term) {
         let (meaning, terms) = (self.meaning, self.terms);
         let lengths = meaning.wire_lengths(structure.fields.iter().map(|field| Some(&field.ty)));
-        // Only the last field on the wire can take what is left. Otherwise nothing is known of the cuts.
+        // Only the last field on the wire can take what is left. Otherwise, unless the bytes
+        // themselves say where the fields end, nothing is known of the cuts.
         let on_the_wire = structure
             .fields
             .iter()
@@ -242,6 +244,7 @@ impl<'a> Checker<'a> {
             .rev()
             .skip(1)
             .all(|(_, length)| length.is_some());
+        let has_delimiter = meaning.has_delimiter(structure);
         let (mut fields, mut facts) = (Vec::new(), Vec::new());
         for (field, length) in structure.fields.iter().zip(lengths) {
             let term = terms.fresh(&field.name.text, Sort::Bytes);
@@ -256,7 +259,7 @@ impl<'a> Checker<'a> {
                     .constant(&field.ty)
                     .map(|constant| terms.equal(term, terms.literal(&constant))),
             );
-            let length = if has_cuts {
+            let length = if has_cuts && !has_delimiter {
                 &bytes.length
             } else {
                 &bytes.contents
@@ -270,6 +273,13 @@ impl<'a> Checker<'a> {
             ));
         }
         facts.push(terms.equal(bytes.term, meaning.wire_form(&fields)));
-        (fields, if has_cuts { terms.and(facts) } else { TRUE })
+        (
+            fields,
+            if has_cuts || has_delimiter {
+                terms.and(facts)
+            } else {
+                TRUE
+            },
+        )
     }
 }

@@ -203,7 +203,8 @@ impl<'a> Meaning<'a> {
             .collect::<Result<Vec<_>>>()?;
         let place = [lengths[..slice.index].iter().sum(), lengths[slice.index]]
             .map(|bytes| self.terms.integer(bytes));
-        Ok(self.terms.bytes("kdf", [inputs, &place].concat()))
+        let function = if slice.expands { "expand" } else { "kdf" };
+        Ok(self.terms.bytes(function, [inputs, &place].concat()))
     }
 
     pub fn abstract_type(self, name: &Ident) -> Term {

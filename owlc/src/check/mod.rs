@@ -9,7 +9,7 @@
 //! | `theory.smt2`, `axioms` | what is taken for granted |
 //! | `terms`, `bytes`, `prover` | formulas, and the solver |
 //! | `values`, `labels`, `goals` | what is known and what is demanded |
-//! | `meaning`, `atoms`, `built_in`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
+//! | `meaning`, `atoms`, `built_in`, `operators`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
 //! | `routines`, `matching`, `proofs`, `crypto`, `counters`, `kdf`, `declarations` | the typing rules |
 //! | `report` | what a reader must agree to |
 //! | `justify` | the specification adds nothing to what they permit |
@@ -32,6 +32,7 @@ mod labels;
 mod layout;
 mod matching;
 mod meaning;
+mod operators;
 mod proofs;
 mod prover;
 mod report;
@@ -45,7 +46,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
 use crate::concrete::formats::Formats;
-use crate::diagnostic::Sources;
+use crate::diagnostic::{Faults, Sources};
 use crate::resolve::Items;
 use crate::settings::Settings;
 use crate::solver::Solver;
@@ -116,7 +117,9 @@ fn check_against(
                 specified,
                 Checker::new(meaning, Prover::new(&terms, &mut solver)),
             );
-            failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
+            // Routines rest on the declarations, but not on each other's bodies.
+            let is_fatal = job.is_none() || matches!(outcome, Err(Stop::Solver(_)));
+            failed.fetch_or(outcome.is_err() && is_fatal, Ordering::Relaxed);
             outcomes.push((number, outcome));
         }
         Ok(outcomes)
@@ -140,11 +143,19 @@ fn check_against(
     outcomes.sort_by_key(|&(number, _)| number);
     let mut all = Findings::default();
     let mut usages = Vec::new();
-    for (_, outcome) in outcomes {
-        let (findings, usage) = outcome.map_err(|stop| match stop {
-            Stop::Refused(diagnostic) => Error::Refused(diagnostic.render(sources)),
-            Stop::Solver(error) => error,
-        })?;
+    let mut faults = Faults::default();
+    for (number, outcome) in outcomes {
+        let outcome = match outcome {
+            Err(Stop::Solver(error)) => return Err(error),
+            Err(Stop::Refused(diagnostic)) => Err(diagnostic),
+            Ok(found) => Ok(found),
+        };
+        let Some((findings, usage)) = faults.note(outcome) else {
+            if jobs[number].is_none() {
+                break;
+            }
+            continue;
+        };
         usages.extend(usage);
         all.assumptions.extend(findings.assumptions);
         all.secret_verifications
@@ -154,11 +165,9 @@ fn check_against(
         all.exposures.extend(findings.exposures);
         all.questions += findings.questions;
     }
-    if let Some(specified) = specified {
-        specified
-            .justify_runs(items, &usages)
-            .map_err(|diagnostic| Error::Refused(diagnostic.render(sources)))?;
-    }
+    let runs = || specified.map_or(Ok(()), |it| it.justify_runs(items, &usages));
+    (faults.finish().and_then(|()| runs()))
+        .map_err(|diagnostic| Error::Refused(diagnostic.render(sources)))?;
     Ok(report::report(&all, items, settings, sources))
 }
 

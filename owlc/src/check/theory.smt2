@@ -20,9 +20,11 @@
 (assert (forall ((x Bytes)) (! (>= (size x) 0) :pattern ((size x)))))
 
 (define-fun minimum ((a Int) (b Int)) Int (ite (< a b) a b))
+; Numbers are natural, and the number of any other bytes is their value in big-endian order.
 (declare-fun number (Int) Bytes)
 (declare-fun number-of (Bytes) Int)
-(assert (forall ((n Int)) (! (= (number-of (number n)) n) :pattern ((number n)))))
+(assert (forall ((n Int)) (! (=> (>= n 0) (= (number-of (number n)) n)) :pattern ((number n)))))
+(assert (forall ((x Bytes)) (! (>= (number-of x) 0) :pattern ((number-of x)))))
 
 ; Values of different origins differ.
 (declare-datatypes ((Origin 0)) (((constant) (sampled) (public-key) (shared-secret) (derived))))
@@ -71,6 +73,50 @@
   (let ((x (exclusive-or a b)))
     (and (= x (exclusive-or b a)) (= (size x) (minimum (size a) (size b)))))
   :pattern ((exclusive-or a b)))))
+(assert (forall ((a Bytes) (b Bytes)) (!
+  (=> (<= (size a) (size b)) (= (exclusive-or (exclusive-or a b) b) a))
+  :pattern ((exclusive-or (exclusive-or a b) b)))))
+
+; The operators. Where running code would halt, each has some value of the usual length.
+(define-fun difference ((a Int) (b Int)) Int (ite (<= a b) 0 (- a b)))
+(declare-fun bit-and (Int Int) Int)
+(declare-fun bit-or (Int Int) Int)
+(assert (forall ((a Int) (b Int)) (!
+  (=> (and (>= a 0) (>= b 0)) (<= 0 (bit-and a b) (minimum a b)))
+  :pattern ((bit-and a b)))))
+(assert (forall ((a Int) (b Int)) (!
+  (=> (and (>= a 0) (>= b 0)) (and (<= a (bit-or a b)) (<= b (bit-or a b) (+ a b))))
+  :pattern ((bit-or a b)))))
+(define-fun fits ((n Int) (width Int)) Bool
+  (<= 0 n (ite (<= width 0) 0 (ite (= width 1) 255 (ite (= width 2) 65535 (ite (= width 3) 16777215
+    (ite (< width 8) 4294967295 18446744073709551615)))))))
+(declare-fun to-big (Int Int) Bytes)
+(declare-fun to-little (Int Int) Bytes)
+(declare-fun from-little (Bytes) Int)
+(assert (forall ((n Int) (width Int)) (!
+  (let ((x (to-big n width)))
+    (=> (>= width 0) (and (= (size x) width) (=> (fits n width) (= (number-of x) n)))))
+  :pattern ((to-big n width)))))
+(assert (forall ((n Int) (width Int)) (!
+  (let ((x (to-little n width)))
+    (=> (>= width 0) (and (= (size x) width) (=> (fits n width) (= (from-little x) n)))))
+  :pattern ((to-little n width)))))
+(assert (forall ((x Bytes)) (! (>= (from-little x) 0) :pattern ((from-little x)))))
+(declare-fun to-varint (Int) Bytes)
+(declare-fun from-varint (Bytes) Int)
+(declare-fun varint-length (Bytes) Int)
+(assert (forall ((n Int)) (!
+  (let ((x (to-varint n)))
+    (and (= (size x) (varint-length x)) (=> (<= 0 n 4611686018427387903) (= (from-varint x) n))))
+  :pattern ((to-varint n)))))
+(assert (forall ((x Bytes)) (! (>= (from-varint x) 0) :pattern ((from-varint x)))))
+(assert (forall ((x Bytes)) (! (<= 1 (varint-length x) 8) :pattern ((varint-length x)))))
+(declare-fun slice (Bytes Int Int) Bytes)
+(assert (forall ((x Bytes) (start Int) (n Int)) (!
+  (=> (>= n 0) (= (size (slice x start n)) n))
+  :pattern ((slice x start n)))))
+(declare-fun zeros (Int) Bytes)
+(assert (forall ((n Int)) (! (=> (>= n 0) (= (size (zeros n)) n)) :pattern ((zeros n)))))
 
 ; The hash has no collisions.
 (declare-fun crh (Bytes) Bytes)
@@ -100,9 +146,17 @@
          (=> (and (= n 32) (= (mod offset 32) 0)) (= (size (preimage x)) 96))))
   :pattern ((kdf salt ikm info offset n)))))
 
+; The same of HKDF-Expand alone, whose key is in the place of the salt. A program may compute
+; that key from a salt and an IKM, so nothing says that its outputs differ from those above.
+(declare-fun expand (Bytes Bytes Bytes Int Int) Bytes)
+(assert (forall ((key Bytes) (empty Bytes) (info Bytes) (offset Int) (n Int)) (!
+  (=> (>= n 0) (= (size (expand key empty info offset n)) n))
+  :pattern ((expand key empty info offset n)))))
+
 ; Stands for an output of under 16 bytes where its corruption is meant. Nothing
 ; ties it to the value, because short outputs collide.
 (declare-fun derivation (Bytes Bytes Bytes Int Int) Bytes)
+(declare-fun expansion (Bytes Bytes Bytes Int Int) Bytes)
 
 ; X25519. An exponent is a name of type DH, and `in-group` holds of 32 bytes that
 ; encode a point whose order is not small. Several of those give the same results:

@@ -2,10 +2,11 @@
 
 use super::builder::{Builder, Scope};
 use super::conversions::mismatch;
+use super::formats::MAX_FIXED_LENGTH;
 use super::instances::NAME;
 use super::ir::{Crypto, Op, Purpose, Secrecy, Type, Var};
 use crate::diagnostic::{Result, Span, refuse};
-use crate::resolve::{BuiltIn, Function};
+use crate::resolve::{BuiltIn, Function, Kind, Operator};
 use crate::settings::KEY_LENGTH;
 use crate::syntax::ast::{self, Atom, AtomKind, Ident, NameDefinition, NameKind, Parameter};
 
@@ -51,6 +52,11 @@ impl<'a> Builder<'a> {
             AtomKind::GetEncryptKey(name) | AtomKind::GetVerifyKey(name) => {
                 let name = self.base_name(name)?.0.text.clone();
                 self.uses.public.insert(name.clone());
+                if self.to_sample.contains(&name) {
+                    let op = Op::Crypto(Crypto::DhPublic(self.secret_of(&name, span)));
+                    let var = self.emit(op, Type::Bytes(Secrecy::Public, Some(KEY_LENGTH)), span);
+                    return Ok(Some(self.mark(var, Purpose::EncryptKey)));
+                }
                 (
                     Op::GetPublic(name),
                     Type::Bytes(Secrecy::Public, Some(KEY_LENGTH)),
@@ -254,6 +260,38 @@ impl<'a> Builder<'a> {
         ))
     }
 
+    fn operator(&mut self, operator: Operator, operands: &[(Var, Span)]) -> Result<(Op, Type)> {
+        let (name, kinds, result) = operator.signature();
+        let mut values = Vec::new();
+        for (&(var, span), kind) in operands.iter().zip(kinds) {
+            values.push(match kind {
+                Kind::Bytes if operator == Operator::Slice => self.bytes(var, span)?,
+                Kind::Bytes => self.convert(var, &PUBLIC_BYTES, span)?,
+                Kind::Number | Kind::Bool => self.convert(var, &Type::Int, span)?,
+            });
+        }
+        let last = values
+            .last()
+            .and_then(|var| self.constants.get(var))
+            .copied();
+        let length = last.filter(|length| *length <= MAX_FIXED_LENGTH);
+        let ty = match (operator, result) {
+            (_, Kind::Bool) => Type::Bool,
+            (_, Kind::Number) => Type::Int,
+            (Operator::Slice, _) => Type::Bytes(self.secrecy(values[0]), length),
+            (Operator::ToVarint, _) => PUBLIC_BYTES,
+            (Operator::ToBig | Operator::ToLittle, _) if !matches!(length, Some(1..=16)) => {
+                return refuse(
+                    operands[1].1,
+                    format!("the width of `{name}` must be a constant from 1 to 16"),
+                    "write the widest form, and take a `slice` of it",
+                );
+            }
+            _ => Type::Bytes(Secrecy::Public, length),
+        };
+        Ok((Op::Operator(operator, values), ty))
+    }
+
     fn built_in(
         &mut self,
         name: &Ident,
@@ -355,6 +393,7 @@ impl<'a> Builder<'a> {
                     key(Secrecy::Secret),
                 )
             }
+            BuiltIn::Operator(operator) => self.operator(operator, operands)?,
             BuiltIn::VerifyKey | BuiltIn::EncryptKey => {
                 return refuse(
                     name.span,

@@ -7,6 +7,7 @@ use super::instances::HOST;
 use super::ir::{self, Block, End, Op, Purpose, Secrecy, Statement, Type, Var, Variable};
 use super::{Sampling, Uses};
 use crate::diagnostic::{Result, Sources, Span, refuse};
+use crate::resolve::Operator;
 use crate::syntax::ast::{self, Ident};
 
 /// How the code for an expression ends.
@@ -36,7 +37,9 @@ pub(super) struct Builder<'a> {
     statements: Vec<Statement>,
     /// The payload of each option that is known to be `Some` or `None`.
     pub options: HashMap<Var, Option<Var>>,
-    to_sample: Vec<String>,
+    /// The numbers that are the same on every run.
+    pub constants: HashMap<Var, usize>,
+    pub to_sample: Vec<String>,
     /// The names that have a variable on the current path.
     held: Vec<(String, Var)>,
     /// Every `get` so far.
@@ -61,6 +64,7 @@ impl<'a> Builder<'a> {
             variables: Vec::new(),
             statements: Vec::new(),
             options: HashMap::new(),
+            constants: HashMap::new(),
             to_sample: Vec::new(),
             held: Vec::new(),
             gets: Vec::new(),
@@ -137,6 +141,18 @@ impl<'a> Builder<'a> {
             Op::None => self.options.insert(target, None),
             _ => None,
         };
+        let both = |a, b| Some((*self.constants.get(a)?, *self.constants.get(b)?));
+        let constant = match &op {
+            Op::Int(number) => Some(*number),
+            Op::Add(a, b) => both(a, b).map(|(a, b)| a.saturating_add(b)),
+            Op::Multiply(a, b) => both(a, b).map(|(a, b)| a.saturating_mul(b)),
+            Op::Operator(Operator::Minus, it) => {
+                both(&it[0], &it[1]).map(|(a, b)| a.saturating_sub(b))
+            }
+            _ => None,
+        };
+        self.constants
+            .extend(constant.map(|number| (target, number)));
         self.statements.push(Statement { target, op, span });
         target
     }

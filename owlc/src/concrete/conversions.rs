@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Outcome};
 use super::formats::describe;
-use super::ir::{Arm, Block, End, Op, Purpose, Secrecy, Type, Var};
+use super::ir::{Arm, Block, End, Op, Part, Purpose, Secrecy, Type, Var};
 use crate::diagnostic::{Result, Span, refuse};
 use crate::resolve::TypeItem;
 
@@ -75,6 +75,19 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// The bytes from which the struct `name` is read. A length that they hold becomes a number, so they must be public.
+    pub fn readable(&mut self, bytes: Var, name: &str, span: Span) -> Result<Var> {
+        let mut fields = self
+            .program
+            .structure(name)
+            .into_iter()
+            .flat_map(|it| &it.fields);
+        if fields.any(|field| matches!(field.delimiter, Some(Part::Prefixed(_) | Part::Varint))) {
+            return self.convert(bytes, &Type::Bytes(Secrecy::Public, None), span);
+        }
+        Ok(bytes)
+    }
+
     /// Variables for the fields of the struct `name`, when it is read from `bytes`.
     pub fn wire_fields(&mut self, bytes: Var, name: &str, span: Span) -> Result<Vec<Var>> {
         let ty = Type::Struct(name.to_owned());
@@ -86,12 +99,16 @@ impl Builder<'_> {
             .program
             .structure(name)
             .map_or(&[][..], |structure| &structure.fields);
-        if let Some(field) = fields
-            .iter()
-            .rev()
-            .skip(1)
-            .find(|field| self.program.wire_length(&field.ty).is_none())
-        {
+        let layout = self.program.layout(fields);
+        let has_end = |at: usize| match &layout[at + 1..] {
+            [] => true,
+            [fixed @ .., Part::Padding] => fixed
+                .iter()
+                .all(|part| matches!(part, Part::Fixed(_) | Part::Constant(_))),
+            _ => false,
+        };
+        if let Some(at) = (0..fields.len()).find(|&at| layout[at] == Part::Rest && !has_end(at)) {
+            let field = &fields[at];
             let message = format!(
                 "`{name}` cannot be parsed, because its field `{}` has no fixed length",
                 field.name
@@ -117,6 +134,7 @@ impl Builder<'_> {
     }
 
     fn parse_struct(&mut self, bytes: Var, name: &str, span: Span) -> Result<End> {
+        let bytes = self.readable(bytes, name, span)?;
         let fields = self.wire_fields(bytes, name, span)?;
         let (program, ty) = (self.program, Type::Struct(name.to_owned()));
         let then = self.block(span, |builder| {
@@ -338,7 +356,10 @@ pub(super) fn mismatch<T>(found: &Type, expected: &Type, span: Span) -> Result<T
     let hint = match (found, expected) {
         (Type::Option(_), _) => "take the option apart with `case`",
         (_, Type::Option(_)) => "wrap the value in `Some(..)`",
-        (Type::Int, Type::Bytes(..)) => "write bytes in hexadecimal, as in `0x01`",
+        (Type::Int, Type::Bytes(..)) => {
+            "write bytes in hexadecimal, as in `0x01`, or convert the number with `to_be`"
+        }
+        (Type::Bytes(..), Type::Int) => "read bytes as a number with `from_be` or `from_le`",
         _ => "change the value, or the type that is declared for it",
     };
     refuse(

@@ -283,6 +283,7 @@ impl<'a> Builder<'a> {
                 .collect()
         } else {
             source = self.bytes(source, value.span)?;
+            source = self.readable(source, &format, value.span)?;
             self.wire_fields(source, &format, ty.span)?
         };
         let then = Box::new(self.block(body.span, |builder| {
@@ -385,6 +386,7 @@ impl<'a> Builder<'a> {
                         info: operands[2],
                         lengths,
                         index: slice.index,
+                        expands: slice.expands,
                     },
                     ty,
                 )

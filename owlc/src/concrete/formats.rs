@@ -1,15 +1,15 @@
 //! From Owl's types to formats: a shape, a secrecy and a length.
 
-use super::ir::{self, Secrecy, Type};
+use super::ir::{self, Part, Secrecy, Type};
 use crate::diagnostic::{Result, Span, refuse};
-use crate::resolve::{BuiltIn, Function, Items, TypeItem};
+use crate::resolve::{BuiltIn, Function, Items, Operator, TypeItem};
 use crate::settings::{KEY_LENGTH, NONCE_LENGTH, Settings, TAG_LENGTH};
 use crate::syntax::ast::{
     self, AtomKind, Ident, LabelKind, NameDefinition, NameKind, NameTypeKind, TypeKind,
 };
 
 /// The most bytes that a type may fix: such values live on the stack.
-const MAX_FIXED_LENGTH: usize = 1 << 16;
+pub(super) const MAX_FIXED_LENGTH: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Formats<'a> {
@@ -45,7 +45,7 @@ impl Formats<'_> {
                     name: field.name.text.clone(),
                     ty,
                     constant: self.constant(&field.ty),
-                    counted_by: self.counted_by(structure, field),
+                    delimiter: self.delimiter(structure, field),
                 });
             }
         }
@@ -72,13 +72,62 @@ impl Formats<'_> {
         })
     }
 
-    /// For a field `Data<l> |n|` whose `n` is an earlier field: the position of `n` on the wire.
-    pub fn counted_by(self, structure: &ast::Struct, field: &ast::Field) -> Option<usize> {
-        let AtomKind::Variable(count) = &*stated_length(&field.ty)?.kind else {
+    /// What says where a field ends: an earlier field, its own first byte, or the zeros at the end.
+    pub fn delimiter(self, structure: &ast::Struct, field: &ast::Field) -> Option<Part> {
+        let mut later = structure
+            .fields
+            .iter()
+            .rev()
+            .take_while(|it| !std::ptr::eq(*it, field));
+        let is_last = later.all(|other| self.is_erased(other));
+        if self.is_refined_as(&field.ty, ast::ZEROS) {
+            return is_last.then_some(Part::Padding);
+        } else if self.is_refined_as(&field.ty, ast::VARINT) {
+            return Some(Part::Varint);
+        }
+        let length = stated_length(&field.ty)?;
+        let (count, is_varint) = match &*length.kind {
+            AtomKind::Apply(name, _, operands)
+                if matches!(
+                    self.items.function(name),
+                    Function::BuiltIn(BuiltIn::Operator(Operator::FromVarint))
+                ) =>
+            {
+                (&operands[0], true)
+            }
+            _ => (length, false),
+        };
+        let AtomKind::Variable(count) = &*count.kind else {
             return None;
         };
-        let mut earlier = self.fields_before(structure, field).into_iter();
-        earlier.rposition(|other| other.name.text == count.text)
+        let earlier = self.fields_before(structure, field);
+        let at = earlier
+            .iter()
+            .rposition(|other| other.name.text == count.text)?;
+        let part = if is_last && !is_varint {
+            Part::Counted(at)
+        } else {
+            Part::Prefixed(at)
+        };
+        (self.is_refined_as(&earlier[at].ty, ast::VARINT) == is_varint).then_some(part)
+    }
+
+    /// Whether the type is what `Zeros` or `Varint` expands to, which has this variable.
+    fn is_refined_as(self, ty: &ast::Type, variable: &str) -> bool {
+        match &*ty.kind {
+            TypeKind::Refined(own, base, _) => {
+                own.text == variable || self.is_refined_as(base, variable)
+            }
+            TypeKind::Declared(name, _) => {
+                let item = &self.items.types[name.text.as_str()];
+                matches!(item, TypeItem::Alias(it) if self.is_refined_as(it, variable))
+            }
+            _ => false,
+        }
+    }
+
+    fn is_erased(self, field: &ast::Field) -> bool {
+        matches!(self.format(&field.ty), Ok(None))
     }
 
     /// Refuses a struct in which one field decides the length of another in a way that no parser tests.
@@ -90,9 +139,12 @@ impl Formats<'_> {
             let Some(length) = stated_length(&field.ty).filter(is_dependent) else {
                 continue;
             };
-            let is_testable = match self.counted_by(structure, field).map(|at| &earlier[at].ty) {
-                Some(count) if self.constant(count).is_none() => {
-                    matches!(self.format(count)?, Some(Type::Bytes(_, Some(1..=8))))
+            let is_testable = match self.delimiter(structure, field) {
+                Some(Part::Counted(at) | Part::Prefixed(at)) => {
+                    let count = &earlier[at].ty;
+                    self.is_refined_as(count, ast::VARINT)
+                        || self.constant(count).is_none()
+                            && matches!(self.format(count)?, Some(Type::Bytes(_, Some(1..=8))))
                 }
                 _ => false,
             };
@@ -103,7 +155,7 @@ impl Formats<'_> {
                         "`{}` cannot be parsed, because no parser could test this length",
                         structure.name.text
                     ),
-                    "write a number, or just the name of an earlier field of 1 to 8 bytes that is not constant",
+                    "write a number, the name of an earlier field of 1 to 8 bytes that is not constant, or `from_varint` of a `Varint` field",
                 );
             }
         }
@@ -120,9 +172,7 @@ impl Formats<'_> {
             .fields
             .iter()
             .take_while(|other| !std::ptr::eq(*other, field));
-        earlier
-            .filter(|other| !matches!(self.format(&other.ty), Ok(None)))
-            .collect()
+        earlier.filter(|other| !self.is_erased(other)).collect()
     }
 
     pub fn constant(self, ty: &ast::Type) -> Option<Vec<u8>> {
@@ -192,6 +242,10 @@ impl Formats<'_> {
             NameTypeKind::Apply(used, _) => {
                 self.name_type_length(&self.items.name_types[used.name.text.as_str()].body)
             }
+            NameTypeKind::EncKey(_) | NameTypeKind::StAead(_) => {
+                Ok(self.settings.algorithms.cipher.key_length())
+            }
+            NameTypeKind::MacKey(_) => Ok(self.settings.algorithms.mac.key_length()),
             _ => Ok(KEY_LENGTH),
         }
     }
@@ -274,6 +328,9 @@ impl Formats<'_> {
                 (BuiltIn::Times, &[Number(a), Number(b)]) => Number(a.saturating_mul(b)),
                 (BuiltIn::CipherLength | BuiltIn::PkCipherLength, &[Number(a)]) => {
                     Number(a.saturating_add(self.overhead(function)))
+                }
+                (BuiltIn::Operator(Operator::Minus), &[Number(a), Number(b)]) if a < usize::MAX => {
+                    Number(a.saturating_sub(b))
                 }
                 (BuiltIn::Length, &[BytesOfLength(a)]) => Number(a),
                 (BuiltIn::Concat, &[BytesOfLength(a), BytesOfLength(b)]) => {

@@ -12,6 +12,7 @@
 use std::collections::BTreeSet;
 
 use crate::diagnostic::Span;
+use crate::resolve::Operator;
 use crate::settings::Primitive;
 
 /// A whole protocol. Items refer to each other by name and keep source order.
@@ -47,8 +48,37 @@ pub(crate) struct Field {
     pub ty: Type,
     /// The bytes of a `Const(..)` field, which parsing insists on.
     pub constant: Option<Vec<u8>>,
-    /// The earlier field that holds its length as a big-endian number, which parsing insists on too.
-    pub counted_by: Option<usize>,
+    /// What says where the field ends, if its type does not. Parsing insists on that too.
+    pub delimiter: Option<Part>,
+}
+
+/// How a parser finds one field or payload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Constant(Vec<u8>),
+    Fixed(usize),
+    /// All that the parts after it leave. Only parts of a fixed length and padding may follow.
+    Rest,
+    /// The last part, whose length the part at this position must hold as a big-endian number.
+    Counted(usize),
+    /// As many bytes as the part at this position says, as a varint if it is one. Only of public bytes.
+    Prefixed(usize),
+    /// Only of public bytes.
+    Varint,
+    /// The last part: all the zeros at the end. They are cut off before any other is read.
+    Padding,
+}
+
+impl Part {
+    /// The bytes that these parts are sure to take.
+    pub(crate) fn fixed_length<'a>(parts: impl IntoIterator<Item = &'a Self>) -> usize {
+        let length = |part: &Self| match part {
+            Self::Constant(bytes) => bytes.len(),
+            Self::Fixed(length) => *length,
+            _ => 0,
+        };
+        parts.into_iter().map(length).fold(0, usize::saturating_add)
+    }
 }
 
 /// On the wire, one byte that numbers the variant from 1, then its payload.
@@ -123,6 +153,8 @@ pub(crate) enum Purpose {
     /// A branch that the source lacks, which fits a value to another format.
     Conversion,
     NonceCheck,
+    /// The public key of a `pkekey` that was sampled, which is its X25519 public key.
+    EncryptKey,
     /// The uninterpreted `func` of this name.
     Function(String),
     /// The value of this name.
@@ -251,6 +283,8 @@ pub(crate) enum Op {
     And(Var, Var),
     Add(Var, Var),
     Multiply(Var, Var),
+    /// Bytes are public, but for those of a slice, which is as secret as they are.
+    Operator(Operator, Vec<Var>),
     Crypto(Crypto),
 }
 
@@ -273,6 +307,8 @@ pub(crate) enum Crypto {
         info: Var,
         lengths: Vec<usize>,
         index: usize,
+        /// HKDF-Expand alone, with `salt` as its key.
+        expands: bool,
     },
     /// `st_aead_enc`: public. Uses the counter as the nonce, then increments it.
     Seal {
@@ -377,6 +413,20 @@ impl Program {
                     .then_some(first.checked_add(1)?)
             }
         }
+    }
+
+    /// How a parser finds a value of the type, if nothing else delimits it.
+    pub(crate) fn part(&self, ty: &Type) -> Part {
+        self.wire_length(ty).map_or(Part::Rest, Part::Fixed)
+    }
+
+    /// How a parser finds each of the fields.
+    pub(crate) fn layout(&self, fields: &[Field]) -> Vec<Part> {
+        let part = |field: &Field| {
+            let constant = field.constant.clone().map(Part::Constant);
+            (constant.or(field.delimiter.clone())).unwrap_or_else(|| self.part(&field.ty))
+        };
+        fields.iter().map(part).collect()
     }
 
     /// Secret if any part of the type is.

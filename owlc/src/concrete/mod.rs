@@ -16,7 +16,7 @@ mod sampling;
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::diagnostic::{Result, Sources};
+use crate::diagnostic::{Faults, Result, Sources};
 use crate::resolve::Items;
 use crate::settings::Settings;
 use crate::syntax::ast::DeclarationKind;
@@ -55,19 +55,22 @@ pub(crate) fn concretise(
 
     // Who samples a name depends on who else uses it, so a trial run comes first.
     let (mut trials, mut all_uses) = (Vec::new(), HashMap::new());
+    let mut faults = Faults::default();
     for def in &defs {
-        let (routine, uses) = Builder::new(formats, &program, &all_uses, def)
-            .routine(sources, &Sampling::default())?;
-        trials.push(routine);
-        all_uses.insert(def.head.name.text.as_str(), uses);
+        let trial =
+            Builder::new(formats, &program, &all_uses, def).routine(sources, &Sampling::default());
+        let (routine, uses) = faults.note(trial).unzip();
+        trials.extend(routine);
+        all_uses.insert(def.head.name.text.as_str(), uses.unwrap_or_default());
     }
+    faults.finish()?;
     let sampled = sampling::sampled_names(items, settings, &trials, &all_uses);
     let mut routines = Vec::new();
     for def in defs {
         let uses = &all_uses[def.head.name.text.as_str()];
         let sampling = Sampling {
             names: &uses.secret & &sampled,
-            on_entry: &uses.in_inner_branch & &sampled,
+            on_entry: &(&uses.in_inner_branch | &uses.public) & &sampled,
         };
         routines.push(
             Builder::new(formats, &program, &all_uses, def)

@@ -22,7 +22,7 @@ pub(super) fn sampled_names(
     let callers = callers(routines);
     let mut users = HashMap::<_, Vec<_>>::new();
     for (&routine, uses) in uses {
-        for name in uses.secret.iter().chain(&uses.public) {
+        for name in uses.secret.union(&uses.public) {
             users.entry(name).or_default().push(routine);
         }
     }
@@ -31,6 +31,8 @@ pub(super) fn sampled_names(
         if let [user] = users[..]
             && uses[user].secret.contains(name)
             && has_one_holder(items.names[name.as_str()])
+            && (!uses[user].public.contains(name)
+                || is_for_encryption(items, items.names[name.as_str()]))
             && let Some(root) = only_way_to(user, &callers, settings)
         {
             candidates.insert(name.as_str(), root);
@@ -96,6 +98,12 @@ fn only_way_to<'a>(
         }
     }
     None
+}
+
+/// Generated code can compute the public key of such a name, but not that of a `sigkey`.
+fn is_for_encryption<'a>(items: &Items<'a>, name: &'a ast::NameDeclaration) -> bool {
+    matches!(&name.definition, NameDefinition::Base { ty, .. }
+        if matches!(items.name_kind(ty), ast::NameTypeKind::PkeKey(_)))
 }
 
 fn has_one_holder(name: &ast::NameDeclaration) -> bool {

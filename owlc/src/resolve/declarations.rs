@@ -31,7 +31,12 @@ impl<'a> Resolver<'a> {
             }
             DeclarationKind::Name(name) => self.name_declaration(name)?,
             DeclarationKind::NameType(definition) => {
-                self.definition(definition, Self::name_type)?;
+                self.definition(definition, |resolver, body| match &*body.kind {
+                    NameTypeKind::Kdf(_, table) => {
+                        resolver.scoped(body.span, |it| it.kdf_table(table, Some(definition)))
+                    }
+                    _ => resolver.name_type(body),
+                })?;
                 self.declare(Namespace::NameType, &definition.head.name)?;
                 self.items
                     .name_types
@@ -73,7 +78,7 @@ impl<'a> Resolver<'a> {
                 self.bind_all(Namespace::Index, odh.head.indices.iter())?;
                 self.name(&odh.left)?;
                 self.name(&odh.right)?;
-                self.kdf_table(&odh.table)?;
+                self.kdf_table(&odh.table, None)?;
                 self.declare(Namespace::Odh, &odh.head.name)?;
                 self.items.odhs.insert(&odh.head.name.text, odh);
             }
@@ -110,7 +115,7 @@ impl<'a> Resolver<'a> {
     fn definition<Body>(
         &mut self,
         definition: &'a Macro<Body>,
-        body: fn(&mut Self, &'a Body) -> Result<()>,
+        body: impl FnOnce(&mut Self, &'a Body) -> Result<()>,
     ) -> Result<()> {
         self.bind_all(Namespace::Index, definition.head.indices.iter())?;
         self.bind_all(Namespace::Variable, &definition.parameters)?;
@@ -279,14 +284,18 @@ impl<'a> Resolver<'a> {
         def.requires.iter().try_for_each(|prop| self.prop(prop))?;
         self.ty(&def.result)?;
         let signature = self.mentioned.take();
-        def.body.iter().try_for_each(|body| self.expr(body))?;
+        // Nothing else rests on a body, so resolution goes on after a fault in one.
+        let outcome = def.body.iter().try_for_each(|body| self.expr(body));
+        if self.faults.note(outcome).is_none() {
+            (self.in_proof, self.extent) = (false, Extent::default());
+        }
         self.mentioned.replace(signature);
         if let Some(&call) = self.called.get(name.text.as_str()) {
             let message = format!("`{}` is called before its body is given", name.text);
             return Err(Diagnostic::new(
                 call,
                 message,
-                "Owl has no recursion: move the body before the first call",
+                "Owl has no recursion: no routine may call itself, directly or through others",
             )
             .note(Some(name.span), "the body is here"));
         }

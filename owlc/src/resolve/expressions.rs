@@ -269,7 +269,6 @@ impl<'a> Resolver<'a> {
     fn call(&mut self, used: &'a Indexed, arguments: &'a [Atom]) -> Result<()> {
         let name = &used.name;
         self.expand(Namespace::Routine, name)?;
-        self.called.entry(&name.text).or_insert(name.span);
         let Some(def) = self.items.defs.get(name.text.as_str()) else {
             let message = format!(
                 "`{}` is called before its declaration is complete",
@@ -278,9 +277,10 @@ impl<'a> Resolver<'a> {
             return refuse(
                 name.span,
                 message,
-                "Owl has no recursion: give the whole `def` before the first call",
+                "Owl has no recursion: no routine may call itself, directly or through others",
             );
         };
+        self.called.entry(&name.text).or_insert(name.span);
         self.indices(used, &def.head)?;
         self.arguments(name, arguments, def.parameters.len())
     }
@@ -300,8 +300,9 @@ impl<'a> Resolver<'a> {
             Operation::Kdf {
                 salt_hints,
                 ikm_hints,
-                ..
+                slice,
             } => {
+                self.lengths(&slice.row)?;
                 for hint in salt_hints.iter().chain(ikm_hints) {
                     if let Some(odh) = &hint.odh {
                         self.global(Namespace::Odh, &odh.name)?;

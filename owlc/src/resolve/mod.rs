@@ -18,7 +18,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::diagnostic::Result;
 use crate::syntax::ast::*;
-pub(crate) use built_in::BuiltIn;
+pub(crate) use built_in::{BuiltIn, Kind, Operator};
 
 /// The program's declarations by name, one table for each namespace.
 #[derive(Default)]
@@ -37,6 +37,8 @@ pub(crate) struct Items<'a> {
     pub defs: HashMap<&'a str, &'a Def>,
     /// Whether `aenc` or `adec` occurs, whose ciphertexts carry their nonce.
     pub uses_random_nonces: bool,
+    /// Each `|name|` that occurs.
+    pub lengths: HashSet<&'a str>,
     /// The routines that another one calls.
     pub called: HashSet<&'a str>,
     /// See [`Self::definitions_behind`].
@@ -144,8 +146,12 @@ impl<'a> Items<'a> {
 pub(crate) fn resolve(declarations: &[Declaration]) -> Result<Items<'_>> {
     let mut resolver = scope::Resolver::new(declarations);
     for declaration in declarations {
-        resolver.declaration(declaration)?;
+        let outcome = resolver.declaration(declaration);
+        if resolver.faults.note(outcome).is_none() || resolver.faults.are_many() {
+            break;
+        }
     }
+    std::mem::take(&mut resolver.faults).finish()?;
     cycles::refuse_cycles(&resolver.items, &resolver.conditions)?;
     resolver.items.dependencies = resolver.dependencies();
     resolver.items.called = resolver.called.into_keys().collect();

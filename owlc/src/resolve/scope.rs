@@ -1,11 +1,11 @@
 //! What is in scope at a point of the program, and the messages for what is not.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::mentions::Mentions;
-use super::{BuiltIn, Function, Items};
-use crate::diagnostic::{Diagnostic, Result, Span, refuse};
+use super::{BuiltIn, Function, Items, Operator};
+use crate::diagnostic::{Diagnostic, Faults, Result, Span, refuse};
 use crate::syntax::ast::*;
 
 /// Bounds on a declaration once every definition that it uses is expanded.
@@ -109,13 +109,19 @@ pub(super) struct Resolver<'a> {
     /// Of the declaration being resolved.
     pub extent: Extent,
     depth: usize,
+    pub faults: Faults,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(declarations: &'a [Declaration]) -> Self {
-        let functions = BuiltIn::ALL
-            .iter()
-            .map(|&(name, function)| (name.to_owned(), Function::BuiltIn(function)))
+        // Owl itself lacks the operators, so a program may have its own use for their names.
+        let own: HashSet<_> = declarations.iter().flat_map(functions_of).collect();
+        let operators = (Operator::ALL.into_iter().map(|it| (it.name(), it)))
+            .filter(|(name, _)| !own.contains(name))
+            .chain([(ZEROS, Operator::Zeros), (VARINT, Operator::VarintLength)])
+            .map(|(name, operator)| (name, BuiltIn::Operator(operator)));
+        let functions = (BuiltIn::ALL.into_iter().chain(operators))
+            .map(|(name, function)| (name.to_owned(), Function::BuiltIn(function)))
             .collect();
         Self {
             items: Items {
@@ -134,6 +140,7 @@ impl<'a> Resolver<'a> {
             locals: Vec::new(),
             extent: Extent::default(),
             depth: 0,
+            faults: Faults::default(),
         }
     }
 
@@ -160,10 +167,10 @@ impl<'a> Resolver<'a> {
             },
         )?;
         self.depth += 1;
-        visit(self)?;
+        let outcome = visit(self);
         self.depth -= 1;
         self.locals.truncate(bound);
-        Ok(())
+        outcome
     }
 
     fn grow(&mut self, span: Span, by: Extent) -> Result<()> {
@@ -256,7 +263,9 @@ impl<'a> Resolver<'a> {
             .map(|(space, text)| (*space, text.as_str()));
         let built_in = BuiltIn::ALL
             .iter()
-            .map(|&(text, _)| (Namespace::Function, text));
+            .map(|&(text, _)| text)
+            .chain(Operator::ALL.map(Operator::name))
+            .map(|text| (Namespace::Function, text));
         let nearest = globals
             .chain(built_in)
             .chain(self.locals.iter().copied())
@@ -268,6 +277,15 @@ impl<'a> Resolver<'a> {
         let hint = nearest.map_or(cure.to_owned(), |(_, text)| {
             format!("did you mean `{text}`?")
         });
+        let hint =
+            if namespace == Namespace::Variable && self.items.functions.contains_key(&name.text) {
+                format!(
+                    "a function or a variant takes brackets, even with nothing in them: `{}()`",
+                    name.text
+                )
+            } else {
+                hint
+            };
         Diagnostic::new(name.span, format!("unknown {noun} `{}`", name.text), hint)
     }
 
@@ -305,6 +323,23 @@ impl<'a> Resolver<'a> {
         let (_, arity) = self.items.localities[locality.name.text.as_str()];
         self.index_list(&locality.name, "party index", &locality.parties, arity)
     }
+}
+
+/// The names that a declaration makes functions of.
+fn functions_of(declaration: &Declaration) -> Vec<&str> {
+    let names: Vec<&Ident> = match &*declaration.kind {
+        DeclarationKind::Func(definition) => vec![&definition.head.name],
+        DeclarationKind::UninterpretedFunc { name, .. } => vec![name],
+        DeclarationKind::Struct(it) => it
+            .fields
+            .iter()
+            .map(|field| &field.name)
+            .chain([&it.name])
+            .collect(),
+        DeclarationKind::Enum(it) => it.variants.iter().map(|(name, _)| name).collect(),
+        _ => Vec::new(),
+    };
+    names.into_iter().map(|name| name.text.as_str()).collect()
 }
 
 fn duplicate(namespace: Namespace, name: &Ident, first: Span) -> Box<Diagnostic> {

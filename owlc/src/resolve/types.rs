@@ -18,15 +18,25 @@ impl<'a> Resolver<'a> {
     pub fn atom(&mut self, atom: &'a Atom) -> Result<()> {
         self.scoped(atom.span, |resolver| match &*atom.kind {
             AtomKind::Variable(name) => resolver.local(Namespace::Variable, name),
-            AtomKind::Bytes(_) | AtomKind::Integer(_) | AtomKind::Length(_) => Ok(()),
+            AtomKind::Bytes(_) | AtomKind::Integer(_) => Ok(()),
+            AtomKind::Length(name) => resolver.lengths([name]),
             AtomKind::Apply(name, parameters, arguments) => {
                 resolver.application(name, parameters, arguments)
             }
             AtomKind::Get(name) | AtomKind::GetEncryptKey(name) | AtomKind::GetVerifyKey(name) => {
                 resolver.name(name)
             }
-            AtomKind::GhostKdf(_, inputs) => resolver.atoms(inputs),
+            AtomKind::GhostKdf(slice, inputs) => resolver
+                .lengths(&slice.row)
+                .and_then(|()| resolver.atoms(inputs)),
         })
+    }
+
+    /// Notes length constants. The settings give their values.
+    pub fn lengths(&mut self, names: impl IntoIterator<Item = &'a Ident>) -> Result<()> {
+        let names = names.into_iter().map(|name| name.text.as_str());
+        self.items.lengths.extend(names);
+        Ok(())
     }
 
     fn function(&mut self, name: &Ident) -> Result<Function<'a>> {
@@ -123,7 +133,8 @@ impl<'a> Resolver<'a> {
                 resolver.expand(Namespace::Name, &used.name)?;
                 resolver.arguments(&used.name, arguments, parameters.len())
             }
-            NameKind::Derived(_, ty, inputs) => {
+            NameKind::Derived(slice, ty, inputs) => {
+                resolver.lengths(&slice.row)?;
                 resolver.name_type(ty)?;
                 resolver.atoms(inputs)
             }
@@ -132,7 +143,8 @@ impl<'a> Resolver<'a> {
 
     pub fn name_type(&mut self, ty: &'a NameType) -> Result<()> {
         self.scoped(ty.span, |resolver| match &*ty.kind {
-            NameTypeKind::Dh | NameTypeKind::Nonce(_) => Ok(()),
+            NameTypeKind::Dh => Ok(()),
+            NameTypeKind::Nonce(length) => resolver.lengths([length]),
             NameTypeKind::SigKey(ty)
             | NameTypeKind::EncKey(ty)
             | NameTypeKind::PkeKey(ty)
@@ -150,7 +162,7 @@ impl<'a> Resolver<'a> {
                 )?;
                 resolver.prop(&aead.aad)
             }
-            NameTypeKind::Kdf(_, table) => resolver.kdf_table(table),
+            NameTypeKind::Kdf(_, table) => resolver.kdf_table(table, None),
             NameTypeKind::Apply(used, arguments) => {
                 resolver.expand(Namespace::NameType, &used.name)?;
                 let declared = resolver.items.name_types[used.name.text.as_str()];
@@ -170,7 +182,9 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    pub fn kdf_table(&mut self, table: &'a KdfTable) -> Result<()> {
+    /// `own` is the `nametype` that the table is the body of. An output may have that type again,
+    /// which is the one recursion in Owl: each pass unfolds it a step at a time.
+    pub fn kdf_table(&mut self, table: &'a KdfTable, own: Option<&Macro<NameType>>) -> Result<()> {
         self.bind_all(
             Namespace::Variable,
             [&table.other, &table.info].into_iter().chain(&table.key),
@@ -181,7 +195,15 @@ impl<'a> Resolver<'a> {
                 resolver.prop(&case.condition)?;
                 case.outputs
                     .iter()
-                    .try_for_each(|(_, ty)| resolver.name_type(ty))
+                    .try_for_each(|(_, ty)| match (&*ty.kind, own) {
+                        (NameTypeKind::Apply(used, arguments), Some(own))
+                            if used.name.text == own.head.name.text =>
+                        {
+                            resolver.indices(used, &own.head)?;
+                            resolver.arguments(&used.name, arguments, own.parameters.len())
+                        }
+                        _ => resolver.name_type(ty),
+                    })
             })
         })
     }

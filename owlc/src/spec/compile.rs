@@ -126,24 +126,8 @@ impl Compiler<'_> {
                 then,
                 otherwise,
             } => {
-                let parts = self
-                    .fields(format)?
-                    .iter()
-                    .map(|field| match &field.constant {
-                        Some(constant) => Part::Constant(constant.clone()),
-                        None => field
-                            .counted_by
-                            .map_or_else(|| self.part(&field.ty), Part::Counted),
-                    });
-                let parts: Vec<_> = parts.zip(fields.iter().copied().map(Some)).collect();
-                if parts
-                    .iter()
-                    .rev()
-                    .skip(1)
-                    .any(|(part, _)| matches!(part, Part::Rest | Part::Counted(_)))
-                {
-                    return self.meaningless("only the last field may lack a length");
-                }
+                let layout = self.program.layout(self.fields(format)?).into_iter();
+                let parts = layout.zip(fields.iter().copied().map(Some)).collect();
                 let only = Alternative {
                     name: format.clone(),
                     parts,
@@ -161,7 +145,7 @@ impl Compiler<'_> {
                 for arm in arms {
                     let (tag, payload) = self.variant(format, &arm.variant)?;
                     let mut parts = vec![(Part::Constant(vec![tag]), None)];
-                    parts.extend(payload.map(|ty| (self.part(&ty), arm.payload)));
+                    parts.extend(payload.map(|ty| (self.program.part(&ty), arm.payload)));
                     let (name, tree) = (arm.variant.clone(), self.block(&arm.body)?);
                     alternatives.push(Alternative { name, parts, tree });
                 }
@@ -236,6 +220,7 @@ impl Compiler<'_> {
             Op::And(left, right) => self.pure(Function::And, &[*left, *right]),
             Op::Add(left, right) => self.pure(Function::Add, &[*left, *right]),
             Op::Multiply(left, right) => self.pure(Function::Multiply, &[*left, *right]),
+            Op::Operator(operator, operands) => self.pure(Function::Operator(*operator), operands),
             Op::Crypto(crypto) => self.crypto(crypto),
         })
     }
@@ -243,7 +228,7 @@ impl Compiler<'_> {
     fn crypto(&mut self, crypto: &Crypto) -> Node {
         let (hash, mac) = (self.settings.algorithms.hash, self.settings.algorithms.mac);
         let mac_hash = (mac == Mac::Hmac128).then_some(hash);
-        let (cipher, extended) = (Cipher::ChaCha20Poly1305, Cipher::XChaCha20Poly1305);
+        let (cipher, extended) = (self.settings.algorithms.cipher, Cipher::XChaCha20Poly1305);
         match *crypto {
             Crypto::Hash(message) => self.pure(Function::Hash(hash), &[message]),
             Crypto::Function(primitive, ref operands) => match primitive {
@@ -268,6 +253,7 @@ impl Compiler<'_> {
                 info,
                 ref lengths,
                 index,
+                expands,
             } => {
                 let sum = |count| {
                     lengths
@@ -275,9 +261,13 @@ impl Compiler<'_> {
                         .take(count)
                         .fold(0, |sum, n| n.saturating_add(sum))
                 };
-                let mut operands = self.all(&[salt, ikm, info]);
+                let (function, mut operands) = if expands {
+                    (Function::Expand(hash), self.all(&[salt, info]))
+                } else {
+                    (Function::Kdf(hash), self.all(&[salt, ikm, info]))
+                };
                 operands.push(Expr::Int(sum(lengths.len())));
-                let whole = Expr::Apply(Function::Kdf(hash), operands);
+                let whole = Expr::Apply(function, operands);
                 let range = [sum(index), sum(index + 1) - sum(index)].map(Expr::Int);
                 Node::Ret(Expr::Apply(
                     Function::Slice,
@@ -448,10 +438,6 @@ impl Compiler<'_> {
             && total_size(value).is_some_and(|size| size <= LARGEST_INLINED)
     }
 
-    fn part(&self, ty: &Type) -> Part {
-        self.program.wire_length(ty).map_or(Part::Rest, Part::Fixed)
-    }
-
     fn fields(&self, name: &str) -> Result<&[ir::Field]> {
         match self.program.structure(name) {
             Some(item) => Ok(&item.fields),
@@ -491,6 +477,7 @@ fn total_size(value: &Expr) -> Option<usize> {
         Expr::Fit(..) | Expr::Apply(Function::DhShared | Function::Mac(..) | Function::Sign, _) => {
             return None;
         }
+        Expr::Apply(Function::Operator(operator), _) if operator.may_halt() => return None,
         Expr::Apply(_, parts) | Expr::Struct(_, parts) => parts.iter().collect(),
         Expr::Variant(_, _, Some(part)) | Expr::IsVariant(_, part) | Expr::Serialize(part) => {
             vec![part]

@@ -130,7 +130,9 @@ impl Printer<'_> {
             Part::Constant(bytes) => format!("{name} = {}", literal(bytes)),
             Part::Fixed(length) => format!("{name}|{length}|"),
             Part::Rest => format!("{name}.."),
-            Part::Counted(at) => format!("{name}|part {}|", at + 1),
+            Part::Counted(at) | Part::Prefixed(at) => format!("{name}|part {}|", at + 1),
+            Part::Varint => format!("{name}|varint|"),
+            Part::Padding => format!("{name}|zeros|"),
         }
     }
 
@@ -208,6 +210,9 @@ pub(crate) fn literal(bytes: &[u8]) -> String {
 impl std::fmt::Display for Function {
     /// The algorithm goes in angle brackets, since the operands follow in round ones.
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Self::Operator(operator) = self {
+            return formatter.write_str(operator.name());
+        }
         let name = format!("{self:?}")
             .replace(", None", "")
             .replace("Some(", "")

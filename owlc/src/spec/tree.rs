@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+pub(crate) use crate::concrete::ir::Part;
 use crate::concrete::ir::{Routine, Type, Var};
 use crate::diagnostic::Span;
+use crate::resolve::Operator;
+pub(crate) use crate::settings::Cipher;
 use crate::settings::{CounterFormat, Hash, Mac};
 
 /// The tree of each routine that has a body, by name.
@@ -88,16 +91,6 @@ pub(crate) struct Alternative {
     pub tree: Tree,
 }
 
-#[derive(PartialEq, Eq)]
-pub(crate) enum Part {
-    Constant(Vec<u8>),
-    Fixed(usize),
-    /// Only last.
-    Rest,
-    /// The rest, whose length the part at this position must hold as a big-endian number.
-    Counted(usize),
-}
-
 #[derive(Clone, Debug)]
 pub(crate) enum Expr {
     Var(Var),
@@ -124,12 +117,6 @@ pub(crate) enum Fault {
     Length,
     Malformed,
     WeakKey,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Cipher {
-    ChaCha20Poly1305,
-    XChaCha20Poly1305,
 }
 
 /// Of probabilistic encryption.
@@ -161,11 +148,16 @@ pub(crate) enum Function {
     Slice,
     Xor,
     Encode(CounterFormat),
+    Operator(Operator),
+    /// The length of bytes without the zeros at their end.
+    Unpadded,
     Hash(Hash),
     /// Of key and message.
     Hmac(Hash),
     /// Of salt, input, info and length.
     Kdf(Hash),
+    /// Of key, info and length.
+    Expand(Hash),
     /// Of key and message. The hash is that of HMAC, where that is the algorithm.
     Mac(Mac, Option<Hash>),
     /// Of key, message and tag.

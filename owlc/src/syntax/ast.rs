@@ -198,9 +198,12 @@ pub(crate) struct Def {
     pub result: Type,
     /// Absent when the host supplies the routine.
     pub body: Option<Expr>,
+    /// The routine of each `call` in the body.
+    pub calls: Vec<Ident>,
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "its node holds it in a box")]
 pub(crate) enum NameTypeKind {
     Dh,
     /// `nonce |length|`; the length constant defaults to `nonce`.
@@ -240,6 +243,8 @@ pub(crate) struct NoncePattern {
 pub(crate) enum KdfPosition {
     Salt,
     Ikm,
+    /// The key of HKDF-Expand alone.
+    Expand,
 }
 
 /// `{ other info self. cases }`, where `other` is the KDF input that the key is not.
@@ -275,6 +280,8 @@ pub(crate) struct KdfSlice {
     pub row: Vec<Ident>,
     /// Always within `row`.
     pub index: usize,
+    /// Whether this is HKDF-Expand alone. Its key stands in the place of the salt, and its IKM is empty.
+    pub expands: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -329,6 +336,10 @@ pub(crate) enum TypeKind {
     /// A struct, an enum or a `type` declaration.
     Declared(Ident, Vec<Parameter>),
 }
+
+/// The variables of the refinements that `Zeros<l>` and `Varint<l>` expand to. No source can spell them.
+pub(crate) const ZEROS: &str = "%zeros";
+pub(crate) const VARINT: &str = "%varint";
 
 /// An item between the brackets of a type or a function.
 #[derive(Clone, Debug)]

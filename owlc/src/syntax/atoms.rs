@@ -67,15 +67,17 @@ impl Parser<'_> {
         } else if self.eat("true") || self.eat("false") {
             return Ok(built_in(self.since(start), word, Vec::new()));
         } else if self.sees("\"") {
-            AtomKind::Bytes(self.string()?.as_bytes().to_vec())
+            AtomKind::Bytes(self.string_bytes()?)
         } else if word.starts_with("0x") {
             AtomKind::Bytes(self.hex()?)
         } else if self.sees_digit() {
             AtomKind::Integer(self.number()?)
         } else if self.sees("|") {
             AtomKind::Length(self.between("|", "|", Self::any_word)?)
-        } else if self.eat("gkdf") {
-            AtomKind::GhostKdf(self.between("<", ">", Self::kdf_slice)?, self.kdf_inputs()?)
+        } else if self.eat("gkdf") || self.eat_before("gkdf_expand", "<") {
+            let expands = word != "gkdf";
+            let slice = self.between("<", ">", |parser| parser.kdf_slice(expands))?;
+            AtomKind::GhostKdf(slice, self.inputs_of(expands)?)
         } else if self.eat("get") {
             AtomKind::Get(self.name_in_parentheses()?)
         } else if self.eat("get_encpk") {
@@ -113,7 +115,23 @@ impl Parser<'_> {
         })
     }
 
-    pub fn kdf_slice(&mut self) -> Result<KdfSlice> {
+    /// Salt, IKM and info, or else a key, an empty IKM and info.
+    pub fn inputs_of(&mut self, expands: bool) -> Result<[Atom; 3]> {
+        if !expands {
+            return self.kdf_inputs();
+        }
+        let start = self.position();
+        match <[Atom; 2]>::try_from(self.arguments()?) {
+            Ok([key, info]) => Ok([key, self.node(start, AtomKind::Bytes(Vec::new())), info]),
+            Err(_) => refuse(
+                self.since(start),
+                "an expansion has two inputs",
+                "write `(key, info)`",
+            ),
+        }
+    }
+
+    pub fn kdf_slice(&mut self, expands: bool) -> Result<KdfSlice> {
         let row = self.separated("||", |parser| match parser.word() {
             "kdfkey" | "enckey" | "mackey" => parser.any_word(),
             "nonce" => parser.nonce_length(),
@@ -133,7 +151,11 @@ impl Parser<'_> {
                 hint,
             );
         }
-        Ok(KdfSlice { row, index })
+        Ok(KdfSlice {
+            row,
+            index,
+            expands,
+        })
     }
 
     /// The length constant of `nonce` or `nonce |length|`.
@@ -190,10 +212,11 @@ impl Parser<'_> {
     pub fn name(&mut self) -> Result<Name> {
         self.nested(|parser| {
             let start = parser.position();
-            let kind = if parser.eat("KDF") {
-                let slice = parser.after("<", Self::kdf_slice)?;
+            let expands = parser.eat_before("KDF_EXPAND", "<");
+            let kind = if expands || parser.eat("KDF") {
+                let slice = parser.after("<", |parser| parser.kdf_slice(expands))?;
                 let ty = parser.between(";", ">", Self::name_type)?;
-                NameKind::Derived(slice, ty, parser.kdf_inputs()?)
+                NameKind::Derived(slice, ty, parser.inputs_of(expands)?)
             } else {
                 NameKind::Declared(
                     parser.indexed()?,

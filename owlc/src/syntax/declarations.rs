@@ -2,17 +2,19 @@
 
 use super::ast::*;
 use super::lexer::Parser;
-use crate::diagnostic::{Result, refuse};
+use crate::diagnostic::{Faults, Result, refuse};
 
 impl Parser<'_> {
     pub fn declarations(&mut self) -> Result<Vec<Declaration>> {
-        let mut declarations = Vec::new();
-        while !self.at_end() {
+        let (mut declarations, mut faults) = (Vec::new(), Faults::default());
+        while !self.at_end() && !faults.are_many() {
             let start = self.position();
-            let kind = self.declaration()?;
-            declarations.push(self.node(start, kind));
+            match faults.note(self.declaration()) {
+                Some(kind) => declarations.push(self.node(start, kind)),
+                None => self.recover(start),
+            }
         }
-        Ok(declarations)
+        faults.finish().map(|()| declarations)
     }
 
     fn declaration(&mut self) -> Result<DeclarationKind> {
@@ -107,6 +109,7 @@ impl Parser<'_> {
         } else if self.eat("set_option") {
             self.string()?;
             self.string()?;
+            self.ignored.push(self.since(start));
             DeclarationKind::SolverOption
         } else if self.eat("module") || self.eat("table") {
             let hint = match word {
@@ -119,6 +122,9 @@ impl Parser<'_> {
                 hint,
             );
         } else {
+            if self.sees("==") || self.sees("!=") {
+                self.expect(";")?;
+            }
             return self.expected(
                 "a declaration",
                 "declarations start with a word such as `locality`, `name`, `struct` or `def`; \
@@ -207,6 +213,7 @@ impl Parser<'_> {
             requires,
             result,
             body,
+            calls: std::mem::take(&mut self.calls),
         }))
     }
 }

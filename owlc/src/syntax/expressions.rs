@@ -59,11 +59,11 @@ impl Parser<'_> {
         } else if self.eat("output") {
             ExprKind::Output(self.atom()?, self.optional("to", Self::endpoint)?)
         } else if self.eat("if") {
-            ExprKind::If(
-                self.atom()?,
-                self.after("then", Self::expr)?,
-                self.after("else", Self::expr)?,
-            )
+            let (condition, then) = (self.atom()?, self.after("then", Self::expr)?);
+            let hint = "every `if` has both branches: add `else ()`, \
+                        with braces around the first if more follows";
+            self.expect_for("else", start, hint)?;
+            ExprKind::If(condition, then, self.expr()?)
         } else if self.eat("guard") {
             ExprKind::Guard(self.atom()?, self.body()?)
         } else if self.eat("case") {
@@ -82,7 +82,9 @@ impl Parser<'_> {
                 },
             }
         } else if self.eat("call") {
-            ExprKind::Call(self.indexed()?, self.arguments()?)
+            let callee = self.indexed()?;
+            self.calls.push(callee.name.clone());
+            ExprKind::Call(callee, self.arguments()?)
         } else if self.eat("get_counter") {
             ExprKind::GetCounter(self.indexed()?)
         } else if self.eat("inc_counter") {
@@ -102,7 +104,18 @@ impl Parser<'_> {
         } else if self.eat("set_option") {
             self.string()?;
             self.string()?;
+            self.ignored.push(self.since(start));
             *self.body()?.kind
+        } else if self.eat_before("kdf_expand", "<") {
+            let salt_hints = self.list("<", ";", |parser| parser.kdf_hint(None))?;
+            let slice = self.kdf_slice(true)?;
+            self.expect(">")?;
+            let operation = Operation::Kdf {
+                salt_hints,
+                ikm_hints: Vec::new(),
+                slice,
+            };
+            ExprKind::Crypto(operation, self.inputs_of(true)?.into())
         } else if let Some(operation) = self.operation()? {
             ExprKind::Crypto(operation, self.arguments()?)
         } else if let Some(step) = self.proof_step()? {
@@ -137,7 +150,8 @@ impl Parser<'_> {
             self.deepen()?;
         }
         // Owl evaluates `let a, b = x, y` from right to left.
-        let mut body = self.body()?;
+        self.expect_for("in", start, "end the value with `in`, not with `;`")?;
+        let mut body = self.expr()?;
         for ((binder, ty), value) in binders.into_iter().zip(values) {
             body = self.node(
                 start,
@@ -216,7 +230,7 @@ impl Parser<'_> {
                         None => parser.kdf_hint(None),
                     }
                 })?;
-                let slice = self.kdf_slice()?;
+                let slice = self.kdf_slice(false)?;
                 self.expect(">")?;
                 return Ok(Some(Operation::Kdf {
                     salt_hints,
@@ -283,7 +297,10 @@ impl Parser<'_> {
         } else if self.eat("openTyOf") {
             ExprKind::OpenType(self.atom()?, self.body()?)
         } else if self.eat("debug") {
+            let (start, calls) = (self.position(), self.calls.len());
             self.debug_command()?;
+            self.calls.truncate(calls);
+            self.ignored.push(self.since(start));
             ExprKind::Debug
         } else if let Some(lemma) = self.lemma()? {
             ExprKind::Lemma(lemma, self.arguments()?)

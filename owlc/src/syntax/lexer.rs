@@ -18,6 +18,9 @@ const KEYWORDS: &str = "Const DH Data False Ghost Lemma Name Option PubName SecN
     module name nonce pack pcase pkdec pkekey pkenc proof sec sigkey sign st_aead st_aead_dec \
     st_aead_enc static strict table then to true type unpack vrfy";
 
+const DECLARATIONS: &str = "corr corr_group counter def enum func include \
+    locality name nametype odh predicate struct type";
+
 /// A position in a file, always at the start of a token.
 pub(super) struct Parser<'a> {
     text: &'a str,
@@ -27,6 +30,10 @@ pub(super) struct Parser<'a> {
     previous_end: usize,
     depth: usize,
     tries_left: usize,
+    /// The routines that have been called since the last `def` began.
+    pub calls: Vec<Ident>,
+    /// See [`crate::diagnostic::Sources::ignored`].
+    pub ignored: Vec<Span>,
 }
 
 fn is_word_character(c: char) -> bool {
@@ -46,6 +53,8 @@ impl<'a> Parser<'a> {
             previous_end: 0,
             depth: 0,
             tries_left,
+            calls: Vec::new(),
+            ignored: Vec::new(),
         };
         parser.advance(0);
         parser
@@ -128,10 +137,54 @@ impl<'a> Parser<'a> {
         if self.eat(token) {
             return Ok(());
         }
+        if self.sees("==") || self.sees("!=") {
+            return self.expected(
+                &format!("`{token}`"),
+                "only a proposition has `==` and `!=`: running code compares with `eq(a, b)`",
+            );
+        }
         self.expected(
             &format!("`{token}`"),
             &format!("add `{token}`, or check what comes just before"),
         )
+    }
+
+    /// Expects the `token` that ends a part of what began at `start`. Without it the part
+    /// has run on to the end of its routine, so the fault is shown at the beginning.
+    pub fn expect_for(&mut self, token: &str, start: usize, hint: &str) -> Result<()> {
+        let is_over = self.at_end() || self.sees("}") || self.sees_declaration();
+        if !is_over || self.sees(token) {
+            return self.expect(token);
+        }
+        let length = self.text[start..]
+            .find(|c| !is_word_character(c))
+            .unwrap_or(0);
+        let keyword = &self.text[start..start + length];
+        refuse(
+            self.span(start, start + length),
+            format!("this `{keyword}` has no `{token}`"),
+            hint,
+        )
+    }
+
+    fn sees_declaration(&self) -> bool {
+        DECLARATIONS.split(' ').any(|word| word == self.word())
+    }
+
+    /// After a fault in the declaration at `start`, goes on to the next that begins a line.
+    pub fn recover(&mut self, start: usize) {
+        self.depth = 0;
+        let begins_line =
+            |parser: &Self| parser.at > start && parser.text[..parser.at].ends_with('\n');
+        while let Some(first) = self.rest().chars().next()
+            && !(begins_line(self) && self.sees_declaration())
+        {
+            if self.sees("/*") || self.tries_left == 0 {
+                self.at = self.text.len();
+            } else if first != '"' || self.string().is_err() {
+                self.advance(self.word().len().max(first.len_utf8()));
+            }
+        }
     }
 
     pub fn expected<T>(&self, what: &str, hint: &str) -> Result<T> {
@@ -171,6 +224,11 @@ impl<'a> Parser<'a> {
         let seen = tokens.iter().all(|token| self.eat(token));
         (self.at, self.previous_end) = saved;
         seen
+    }
+
+    /// Consumes a word that has its meaning only before `next`, and is an identifier elsewhere.
+    pub fn eat_before(&mut self, word: &str, next: &str) -> bool {
+        self.sees_all(&[word, next]) && self.eat(word)
     }
 
     /// Counts one more level of the tree, until the enclosing [`Self::nested`] ends.
@@ -265,18 +323,53 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// The text between quotation marks, with its escapes as they are written.
     pub fn string(&mut self) -> Result<&'a str> {
-        let inside = self
-            .rest()
-            .strip_prefix('"')
-            .and_then(|rest| rest.split_once('"'));
-        match inside {
-            Some((text, _)) if !text.contains('\n') => {
-                self.advance(text.len() + 2);
-                Ok(text)
+        let mut is_escaped = false;
+        let ends = |c: char| {
+            let was_escaped = is_escaped;
+            is_escaped = c == '\\' && !was_escaped;
+            c == '\n' || c == '"' && !was_escaped
+        };
+        let inside = self.rest().strip_prefix('"').unwrap_or_default();
+        match inside.find(ends) {
+            Some(length) if inside[length..].starts_with('"') => {
+                self.advance(length + 2);
+                Ok(&inside[..length])
             }
             _ => self.expected("a string", "a string starts and ends with `\"` on one line"),
         }
+    }
+
+    /// The bytes that a string stands for.
+    pub fn string_bytes(&mut self) -> Result<Vec<u8>> {
+        let start = self.at;
+        let (mut rest, mut bytes) = (self.string()?.as_bytes(), Vec::new());
+        let digit = |digit: &u8| char::from(*digit).to_digit(16);
+        while !rest.is_empty() {
+            let (byte, length) = match rest {
+                [b'\\', b'x', high, low, ..]
+                    if let Some((high, low)) = digit(high).zip(digit(low)) =>
+                {
+                    ((high * 16 + low) as u8, 4)
+                }
+                [b'\\', same @ (b'\\' | b'"'), ..] => (*same, 2),
+                [b'\\', b'n', ..] => (b'\n', 2),
+                [b'\\', b'r', ..] => (b'\r', 2),
+                [b'\\', b't', ..] => (b'\t', 2),
+                [b'\\', ..] => {
+                    return refuse(
+                        self.since(start),
+                        "this string has an unknown escape",
+                        r#"the escapes are `\x` with two hexadecimal digits, `\\`, `\"`, `\n`, `\r` and `\t`"#,
+                    );
+                }
+                _ => (rest[0], 1),
+            };
+            bytes.push(byte);
+            rest = &rest[length..];
+        }
+        Ok(bytes)
     }
 
     /// One or more items with `separator` between them.
@@ -292,17 +385,19 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    /// Items separated by commas, then `close`.
+    /// Items separated by commas, then `close`. A comma may follow the last.
     pub fn until<T>(
         &mut self,
         close: &str,
-        item: impl FnMut(&mut Self) -> Result<T>,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let items = if self.sees(close) {
-            Vec::new()
-        } else {
-            self.separated(",", item)?
-        };
+        let mut items = Vec::new();
+        while !self.sees(close) {
+            items.push(item(self)?);
+            if !self.eat(",") {
+                break;
+            }
+        }
         self.expect(close)?;
         Ok(items)
     }

@@ -5,6 +5,7 @@ mod atoms;
 mod declarations;
 mod expressions;
 mod lexer;
+mod order;
 mod types;
 
 use std::collections::HashSet;
@@ -32,7 +33,7 @@ pub(crate) fn parse(path: &Path, text: String, sources: &mut Sources) -> Result<
         declarations: Vec::new(),
     };
     loader.load(path, text)?;
-    Ok(loader.declarations)
+    Ok(order::callees_first(loader.declarations))
 }
 
 struct Loader<'a> {
@@ -44,7 +45,10 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn load(&mut self, path: &Path, text: String) -> Result<()> {
         let file = self.sources.add(path.display().to_string(), text.clone());
-        for declaration in lexer::Parser::new(file, &text).declarations()? {
+        let mut parser = lexer::Parser::new(file, &text);
+        let declarations = parser.declarations()?;
+        self.sources.ignored.append(&mut parser.ignored);
+        for declaration in declarations {
             let DeclarationKind::Include(name) = &*declaration.kind else {
                 self.declarations.push(declaration);
                 continue;

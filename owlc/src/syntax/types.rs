@@ -3,7 +3,7 @@
 use super::ast::*;
 use super::atoms::{built_in, identifier};
 use super::lexer::Parser;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, Span};
 
 /// Connectives, loosest first.
 const CONNECTIVES: [(&str, Connective); 4] = [
@@ -24,6 +24,23 @@ pub(super) fn corrupt(name: Name) -> Prop {
 
 fn secret(name: Name) -> Prop {
     Node::new(name.span, PropKind::Not(corrupt(name)))
+}
+
+/// `Zeros<l>` or `Varint<l>`, as a refinement of `Data<l>`.
+fn delimited(span: Span, is_zeros: bool, label: Label) -> TypeKind {
+    let variable = identifier(span, if is_zeros { ZEROS } else { VARINT });
+    let value = Node::new(span, AtomKind::Variable(variable.clone()));
+    let length = built_in(span, "length", vec![value.clone()]);
+    let fact = if is_zeros {
+        PropKind::Equal(value, built_in(span, ZEROS, vec![length]))
+    } else {
+        PropKind::Equal(length, built_in(span, VARINT, vec![value]))
+    };
+    let data = TypeKind::Data {
+        label,
+        length_label: None,
+    };
+    TypeKind::Refined(variable, Node::new(span, data), Node::new(span, fact))
 }
 
 impl Parser<'_> {
@@ -89,6 +106,12 @@ impl Parser<'_> {
             TypeKind::Const(self.between("(", ")", Self::hex)?)
         } else if self.eat("Data") {
             self.data_type()?
+        } else if matches!(word, "Zeros" | "Varint")
+            && let Some(label) = self.attempt(|parser| {
+                parser.after(word, |parser| parser.between("<", ">", Self::label))
+            })
+        {
+            delimited(self.since(start), word == "Zeros", label)
         } else if self.eat("Lemma") {
             let fact = self.between("{", "}", Self::prop)?;
             TypeKind::Refined(
@@ -207,6 +230,14 @@ impl Parser<'_> {
             })
         } else if self.eat("kdf") {
             NameTypeKind::Kdf(KdfPosition::Salt, self.kdf_table()?)
+        } else if self.eat_before("expandkey", "{") {
+            let table = KdfTable {
+                other: identifier(self.since(self.position()), "%ikm"),
+                info: self.after("{", Self::identifier)?,
+                key: self.optional_identifier()?,
+                cases: self.list(".", "}", Self::kdf_case)?,
+            };
+            NameTypeKind::Kdf(KdfPosition::Expand, table)
         } else if self.eat("dualkdf") {
             NameTypeKind::Kdf(KdfPosition::Ikm, self.kdf_table()?)
         } else if self.sees_identifier() {

@@ -237,6 +237,9 @@ impl Script<'_> {
             self.state(format_args!("(= (length {name}) t{length})"));
             self.state(format_args!("(<= 0 (length {name}))"));
         }
+        if let Some((least, greatest)) = self.terms.range(term) {
+            self.state(format_args!("(<= {least} {name} {greatest})"));
+        }
         if let Some(consequence) = self.terms.consequence(term) {
             self.state(format_args!("(=> {name} t{})", consequence.0));
         }

@@ -154,7 +154,7 @@ impl Terms {
             match self.node(term) {
                 Node::Unknown(unknown) => drop(found.insert(unknown)),
                 Node::Apply(
-                    Concat | Slice | Xor | Hash(_) | Hmac(_) | Kdf(_) | DhShared,
+                    Concat | Slice | Xor | Hash(_) | Hmac(_) | Kdf(_) | Expand(_) | DhShared,
                     operands,
                 )
                 | Node::Merged(Merged {

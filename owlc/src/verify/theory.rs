@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::term::{Node, Sort, Term, Terms};
+use crate::resolve::{Kind, Operator as Op};
 use crate::settings::{CounterFormat, Mac};
 use crate::spec::Function::{self, *};
 use crate::spec::{Cipher, Fault, Scheme};
@@ -12,6 +13,7 @@ use crate::spec::{Cipher, Fault, Scheme};
 pub(super) const GREATEST: u128 = u64::MAX as u128;
 const KEY: usize = 32;
 const TAG: usize = 16;
+const MOST_ZEROS: usize = 1 << 16;
 
 impl Terms {
     /// The value of `function`, where it does not halt. The operands have the right sorts.
@@ -24,6 +26,14 @@ impl Terms {
             (Identity, _) => operands[0],
             (Length, _) => self.length(operands[0]),
             (Concat, _) => self.concat(operands),
+            (Operator(Op::AtMost), _) => self.apply(AtMost, operands),
+            (Operator(Op::Minus), _) => self.apply(Difference, operands),
+            (Operator(Op::Slice), _) => self.apply(Slice, operands),
+            (Operator(operator), [Node::Int(number), Node::Int(width)])
+                if let Some(digits) = operator.digits(*number, *width) =>
+            {
+                self.bytes(&digits)
+            }
             (Add, _) => {
                 let sum = self.apply(Sum, operands);
                 match self.bulk(sum) {
@@ -105,7 +115,9 @@ impl Terms {
                 self.int(length)
             }
             Node::Merged(merged) if let Sort::Bytes(Some(length)) = merged.sort => self.int(length),
-            Node::Apply(function, operands) => self.length_of(function, &operands),
+            Node::Apply(function, operands) if function != Operator(Op::ToVarint) => {
+                self.length_of(function, &operands)
+            }
             _ => self.intern(Node::Apply(Length, vec![term])),
         };
         self.lengths.borrow_mut().insert(term, length);
@@ -119,6 +131,9 @@ impl Terms {
             Concat => self.total((0..operands.len()).map(of)),
             Slice => operands[2],
             Kdf(_) => operands[3],
+            Expand(_) => operands[2],
+            Operator(Op::ToBig | Op::ToLittle) => operands[1],
+            Operator(Op::Zeros) => operands[0],
             Xor => self.apply(Minimum, &[of(0), of(1)]),
             Encode(format) => self.int(format.length()),
             Hash(_) | Hmac(_) | DhPublic | DhShared => self.int(KEY),
@@ -160,6 +175,8 @@ impl Terms {
             Node::Unknown(unknown) if !matches!(unknown.sort, Sort::Bytes(_)) => unknown.sort,
             Node::Merged(merged) if merged.sort == Sort::Int => Sort::Int,
             Node::Bool(_) => Sort::Bool,
+            Node::Apply(Operator(operator), _) => sort_of(operator.signature().2),
+            Node::Apply(Unpadded, _) => Sort::Int,
             Node::Apply(Not | And | Equal | AtMost | IsGroupElement, _) => Sort::Bool,
             Node::Apply(MacHolds(..) | Opens(_) | Decrypts(_) | SignatureHolds, _) => Sort::Bool,
             Node::Int(_) | Node::Apply(Sum | Difference | Minimum | Multiply | Length, _) => {
@@ -181,8 +198,17 @@ impl Terms {
             Encode(_) => sorts == [int],
             Slice => sorts == [bytes, int, int],
             Kdf(_) => sorts == [bytes, bytes, bytes, int],
+            Expand(_) => sorts == [bytes, bytes, int],
+            Operator(Op::ToBig | Op::ToLittle) => {
+                sorts == [int; 2] && matches!(self.node(operands[1]), Node::Int(_))
+            }
+            Operator(operator) => {
+                sorts
+                    .into_iter()
+                    .eq(operator.signature().1.iter().copied().map(sort_of))
+            }
             Concat => sorts.iter().all(|sort| *sort == bytes),
-            Identity | Length | Hash(_) | DhPublic | IsGroupElement => sorts == [bytes],
+            Identity | Length | Unpadded | Hash(_) | DhPublic | IsGroupElement => sorts == [bytes],
             Xor | Hmac(_) | Mac(..) | DhShared | Decrypts(_) | Decrypted(_) | Sign => {
                 sorts == [bytes; 2]
             }
@@ -212,20 +238,47 @@ impl Terms {
     /// What must hold, in order, for `function` not to halt. `check` proves that none
     /// of it tells a secret, so a new requirement needs a goal in `check/justify` too.
     pub(super) fn requirements(&self, function: Function, operands: &[Term]) -> Vec<(Term, Fault)> {
-        let key = |index: usize| (self.has_length(operands[index], KEY), Fault::Length);
+        let sized =
+            |index: usize, length| (self.has_length(operands[index], length), Fault::Length);
+        let key = |index| sized(index, KEY);
         let at_most = |left, right| (self.apply(AtMost, &[left, right]), Fault::Length);
         let strong = || (self.apply(IsGroupElement, &operands[..1]), Fault::WeakKey);
         match function {
-            DhPublic | Sign | Opens(_) | Encrypt(Scheme::SharedKey) => vec![key(0)],
+            DhPublic | Sign | Encrypt(Scheme::SharedKey) => vec![key(0)],
+            Opens(cipher) => vec![sized(0, cipher.key_length())],
+            Operator(Op::FromBig | Op::FromLittle | Op::FromVarint) => {
+                vec![at_most(self.length(operands[0]), self.int(8))]
+            }
+            Operator(Op::ToBig | Op::ToLittle) => match self.node(operands[1]) {
+                Node::Int(width @ ..8) => vec![at_most(
+                    operands[0],
+                    self.intern(Node::Int((1 << (8 * width)) - 1)),
+                )],
+                _ => Vec::new(),
+            },
+            Operator(Op::ToVarint) => {
+                vec![at_most(operands[0], self.intern(Node::Int(GREATEST >> 2)))]
+            }
+            Operator(Op::Zeros) => vec![at_most(operands[0], self.int(MOST_ZEROS))],
+            Operator(Op::Slice) => vec![at_most(
+                self.apply(Sum, &operands[1..]),
+                self.length(operands[0]),
+            )],
+            Mac(mac @ (Mac::Aes128 | Mac::ChaCha20), _) => {
+                vec![sized(0, mac.key_length()), sized(1, 16)]
+            }
             DhShared => vec![key(1), key(0), strong()],
             Encrypt(Scheme::PublicKey) => vec![key(0), strong()],
             Seal(cipher) => {
-                let longest = if cipher == Cipher::ChaCha20Poly1305 {
-                    12
-                } else {
+                let longest = if cipher == Cipher::XChaCha20Poly1305 {
                     24
+                } else {
+                    12
                 };
-                vec![key(0), at_most(self.length(operands[1]), self.int(longest))]
+                vec![
+                    sized(0, cipher.key_length()),
+                    at_most(self.length(operands[1]), self.int(longest)),
+                ]
             }
             Mac(Mac::Blake2s128, _) => {
                 let length = self.length(operands[0]);
@@ -233,6 +286,32 @@ impl Terms {
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The least and the greatest value of a number that Z3 does not know the function of.
+    pub(super) fn range(&self, term: Term) -> Option<(u128, u128)> {
+        match self.node(term) {
+            Node::Apply(Operator(Op::VarintLength), _) => Some((1, 8)),
+            Node::Apply(Operator(_) | Unpadded, _) if self.sort(term) == Sort::Int => {
+                Some((0, GREATEST))
+            }
+            _ => None,
+        }
+    }
+
+    /// The bytes without the zeros at their end, and those zeros.
+    pub(super) fn unpad(&self, bytes: Term) -> [Term; 2] {
+        let length = self.apply(Unpadded, &[bytes]);
+        [
+            self.apply(Slice, &[bytes, self.int(0), length]),
+            self.after(bytes, length),
+        ]
+    }
+
+    /// The bytes from `start` on.
+    pub(super) fn after(&self, bytes: Term, start: Term) -> Term {
+        let length = self.apply(Difference, &[self.length(bytes), start]);
+        self.apply(Slice, &[bytes, start, length])
     }
 
     /// What else is true of a boolean term's operands when the term is true.
@@ -243,5 +322,13 @@ impl Terms {
             Node::Apply(IsGroupElement, operands) => Some(self.has_length(operands[0], KEY)),
             _ => None,
         }
+    }
+}
+
+fn sort_of(kind: Kind) -> Sort {
+    match kind {
+        Kind::Bool => Sort::Bool,
+        Kind::Number => Sort::Int,
+        Kind::Bytes => Sort::Bytes(None),
     }
 }

@@ -1,48 +1,12 @@
 //! Each model passes `owlc check`, its Rust passes `owlc verify`, and `check`
 //! refuses the model once a safeguard is edited out.
 
+mod proving;
+
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use owlc::Error;
-
-fn models() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("models")
-}
-
-fn model(name: &str) -> PathBuf {
-    models().join(name).with_extension("owl")
-}
-
-fn assert_proved(name: &str) {
-    let report = owlc::check(&model(name), &|_| ()).unwrap_or_else(|error| panic!("{error}"));
-    // What cannot be reached would have any type, and so prove nothing.
-    for line in [
-        "\nassumptions: 0\n",
-        "\nunreachable results: 0\n",
-        "\nunreachable outputs: 0\n",
-    ] {
-        assert!(report.contains(line), "{report}");
-    }
-    let rust = Path::new(env!("OUT_DIR")).join("crates").join(name);
-    owlc::verify(&model(name), &rust).unwrap_or_else(|error| panic!("{error}"));
-}
-
-/// Replaces the one occurrence of `sound` by `flawed`.
-fn assert_flaw_refused(name: &str, sound: &str, flawed: &str) {
-    let source = fs::read_to_string(model(name)).unwrap();
-    assert_eq!(source.matches(sound).count(), 1, "occurrences of `{sound}`");
-    let scratch = tempfile::tempdir().unwrap();
-    let variant = scratch.path().join("variant.owl");
-    fs::write(&variant, source.replace(sound, flawed)).unwrap();
-    // It must be a program, so that only its security can be at fault.
-    owlc::build(&variant, &scratch.path().join("crate")).unwrap_or_else(|error| panic!("{error}"));
-    match owlc::check(&variant, &|_| ()) {
-        Err(Error::Refused(reason)) => println!("{reason}"),
-        Err(error) => panic!("{error}"),
-        Ok(_) => panic!("the flaw passes"),
-    }
-}
+use proving::{assert_flaw_refused, assert_proved, model, models};
 
 macro_rules! protocols {
     ($($name:ident { $($flaw:ident: $sound:literal => $flawed:literal,)+ })+) => {
@@ -54,7 +18,7 @@ macro_rules! protocols {
 
             $(#[test]
             fn $flaw() {
-                super::assert_flaw_refused(stringify!($name), $sound, $flawed);
+                super::assert_flaw_refused(stringify!($name), stringify!($name), $sound, $flawed);
             })+
         })+
 

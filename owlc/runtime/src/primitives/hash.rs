@@ -59,16 +59,26 @@ pub(crate) fn hkdf(
     info: &[&[u8]],
     okm: &mut [u8],
 ) -> Result<(), Failure> {
+    hkdf_expand(hash, &*Zeroizing::new(hmac(hash, salt, ikm)), info, okm)
+}
+
+/// Fills `okm` from a key that is already uniform. Fails if that takes more than 255 blocks.
+pub(crate) fn hkdf_expand(
+    hash: Hash,
+    key: &[u8],
+    info: &[&[u8]],
+    okm: &mut [u8],
+) -> Result<(), Failure> {
     if okm.len() > usize::from(u8::MAX) * DIGEST_LEN {
         return Err(Failure);
     }
-    let key = Zeroizing::new(hmac(hash, salt, ikm));
+
     let mut block = Zeroizing::new([0; DIGEST_LEN]);
     for (chunk, number) in okm.chunks_mut(DIGEST_LEN).zip(1..=u8::MAX) {
         let previous = if number == 1 { &[] } else { &block[..] };
         let number = [number];
         let message = [previous].into_iter().chain(info.iter().copied());
-        *block = hmac_of(hash, &*key, message.chain([&number[..]]));
+        *block = hmac_of(hash, key, message.chain([&number[..]]));
         chunk.copy_from_slice(&block[..chunk.len()]);
     }
     Ok(())

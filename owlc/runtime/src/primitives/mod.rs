@@ -4,7 +4,11 @@
 //! says what their proofs cover. Nothing here allocates.
 
 mod aead;
+#[cfg(feature = "aes-gcm")]
+pub mod gcm;
 mod hash;
+#[cfg(feature = "masks")]
+pub mod mask;
 mod native;
 #[cfg(test)]
 mod tests;
@@ -17,7 +21,7 @@ use subtle::ConstantTimeEq;
 pub use aead::{chacha20poly1305_open, chacha20poly1305_seal};
 pub(crate) use aead::{xchacha20poly1305_open, xchacha20poly1305_seal};
 pub use hash::Hash;
-pub(crate) use hash::{blake2s, blake2s_mac, hkdf, hmac, sha256};
+pub(crate) use hash::{blake2s, blake2s_mac, hkdf, hkdf_expand, hmac, sha256};
 use native::{Adx, Vector};
 pub(crate) use x25519::{x25519, x25519_public};
 

@@ -15,6 +15,7 @@ const COMPUTATIONS: &[(Form, u32)] = &[
     (Point, 1),
     (Apply, 1),
     (Struct, 2),
+    (Slice, 2),
 ];
 
 impl Generator {
@@ -95,6 +96,7 @@ impl Generator {
                         let (atom, ty) = this.computation(depth - 1);
                         (node!(Hash, atom), this.mixture(&[&ty], Some(KEY_LENGTH)))
                     }
+                    Slice => this.encoding(),
                     Point => {
                         let name = this.name_where(|form| form == Dh)?;
                         (node!(Point, node!(Get, &name)), node!(PointOf, name))
@@ -134,6 +136,7 @@ impl Generator {
             (IsPoint, 1),
             (Negate, 1),
             (Both, 1),
+            (AtMost, 2),
         ];
         let found = self.produce(&productions, |this, form| {
             let (atom, ty) = this.computation(1);
@@ -163,6 +166,10 @@ impl Generator {
                         )
                     }
                 },
+                AtMost => {
+                    let (a, b) = (this.number(1), this.number(1));
+                    (node!(AtMost, a.0, b.0), label(this, &[&a.1, &b.1]))
+                }
                 IsPoint => (node!(IsPoint, this.atom(&public())), label(this, &[])),
                 Negate | Both if this.chance(50) => return None,
                 Negate => Some(this.test()).map(|(test, ty)| (node!(Negate, test), ty))?,
@@ -218,7 +225,10 @@ impl Generator {
             Ghost => self.term(),
             WithNonce => self.atom(&ty[0]),
             Const => node!(Hex, &ty[0]),
-            NameOf | SecName | PubName if ty[0].form != Derived => node!(Get, &ty[0]),
+            Prefixed | Varint | Padding => self.delimited(ty),
+            NameOf | SecName | PubName if !matches!(ty[0].form, Derived | Expanded) => {
+                node!(Get, &ty[0])
+            }
             PointOf => node!(Point, node!(Get, &ty[0])),
             Optional if self.chance(20) => node!(Nothing),
             Optional => node!(Just, self.atom(&ty[0])),
@@ -278,6 +288,7 @@ impl Generator {
             Same if claim[0] == node!(Var, variable) && !claim[1].mentions(variable) => {
                 claim[1].clone()
             }
+            Differs if claim[1] == node!(Hex, "0x00") && self.chance(80) => node!(Hex, "0x01"),
             Implies => self.establish(&claim[1], variable, atom),
             And => {
                 let atom = self.establish(&claim[0], variable, atom);

@@ -314,7 +314,7 @@ impl Generator {
                 .any(|field| field[1].mentions(variable.word.word()));
             let is_key = variable
                 .ty
-                .any(&|part| matches!(part.form, Derived | NameOf));
+                .any(&|part| matches!(part.form, Derived | Expanded | NameOf));
             if is_needed {
                 fields.insert(0, node!(Field, &variable.word, node!(Ghost)));
             } else if !variable.ty.mentions("j") && self.chance(if is_key { 90 } else { 25 }) {

@@ -19,11 +19,14 @@ const KEYS: &[(Form, u32)] = &[
     (SigKey, 1),
     (PkeKey, 1),
     (Dh, 1),
+    (ExpandKey, 2),
+    (NamedKey, 2),
 ];
 
 const PIECES: &[(Form, u32)] = &[
     (Nonce, 2),
     (ShortNonce, 2),
+    (IvNonce, 1),
     (EncKey, 2),
     (AeadKey, 4),
     (MacKey, 1),
@@ -77,6 +80,8 @@ impl Generator {
             .push(node!(Name, &head, &name_type, Vec::from_iter(holders)));
         if matches!(name_type.form, SaltKey | IkmKey) {
             self.let_fall(&head, &name_type);
+        } else if let Some(table) = self.program().expansions(&name_type).cloned() {
+            self.let_fall(&head, &table);
         }
         head
     }
@@ -140,6 +145,9 @@ impl Generator {
                 let table = self.table(1, true);
                 names.iter().for_each(|name| self.let_fall(name, &table));
                 node!(Odh, self.head("d", is_indexed), &names[0], &names[1], table)
+            }
+            Struct if self.choose(&[(Plain, 4), (Padding, 1)]) == Padding => {
+                node!(Struct, head(self, "r"), self.delimited_fields())
             }
             Struct => {
                 let count = self.rng.usize(1..4);
@@ -253,6 +261,20 @@ impl Generator {
                 vec![message, condition, counter[0].clone()]
             }
             SaltKey | IkmKey => vec![self.table(depth, form == IkmKey)],
+            ExpandKey | NamedKey => {
+                let mut table = node!(OwnTable, &self.table(depth, true)[0]);
+                // An expansion has no other input.
+                table = table.substituted("other", &node!(Var, "info"));
+                if form == ExpandKey || !self.indices.is_empty() {
+                    return node!(ExpandKey, table);
+                }
+                // Its first row gives its successor too.
+                let word = self.fresh("s");
+                let successor = node!(Strict, node!(NamedKey, &word));
+                table.parts[0].parts[0].parts[1].parts.insert(0, successor);
+                self.declarations.push(node!(NameType, &word, table));
+                vec![word]
+            }
             _ => Vec::new(),
         };
         Node::new(form, parts)
@@ -274,7 +296,7 @@ impl Generator {
                 let pieces = (0..this.rng.usize(1..3)).map(|_| {
                     let form = this.choose(&PIECES[..PIECES.len() - usize::from(depth == 0)]);
                     let name_type = this.name_type(form, depth.saturating_sub(1));
-                    let is_key = !matches!(form, Nonce | ShortNonce);
+                    let is_key = !matches!(form, Nonce | ShortNonce | IvNonce);
                     let mark = [Public, Public, Unmarked, Strict, Strict, Strict]
                         [this.rng.usize(if is_key { 1..6 } else { 0..6 })];
                     Node::new(mark, vec![name_type])

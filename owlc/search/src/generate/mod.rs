@@ -8,6 +8,7 @@ mod bodies;
 mod declarations;
 mod operations;
 mod types;
+mod wire;
 
 use fastrand::Rng;
 

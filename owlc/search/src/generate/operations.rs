@@ -163,12 +163,15 @@ impl Generator {
     pub(super) fn derive(&mut self) -> Option<()> {
         let odh = self.pick(self.usable(Odh));
         let key = self
-            .key(&[SaltKey, IkmKey])
+            .key(&[SaltKey, IkmKey, ExpandKey, NamedKey])
             .filter(|_| odh.is_none() || self.chance(50));
         let (secret, table, is_good) = match (&key, &odh) {
             (Some(key), _) => (
                 key.atom.clone(),
-                key.name_type[0].clone(),
+                self.program()
+                    .expansions(&key.name_type)
+                    .unwrap_or(&key.name_type[0])
+                    .clone(),
                 key.is_good.clone(),
             ),
             (None, Some((_, odh))) => {
@@ -204,9 +207,10 @@ impl Generator {
                 .iter()
                 .map(|piece| Node::new(kind_of(&piece[0]), Vec::new())),
         ));
+        let expands = table.form == OwnTable;
         let (hint, none) = (vec![node!(Hint, position)], Vec::new());
         let (salt_hints, ikm_hints, salt, ikm) = match (key, odh) {
-            (Some(key), _) if key.name_type.form == SaltKey => (hint, none, secret, other),
+            (Some(key), _) if key.name_type.form != IkmKey => (hint, none, secret, other),
             (None, Some((name, _))) => (none, vec![node!(OdhHint, name, position)], other, secret),
             _ => (none, hint, other, secret),
         };
@@ -214,23 +218,32 @@ impl Generator {
             if index > 0 && self.chance(30) {
                 break;
             }
-            let name = node!(Derived, &kinds, index, &piece[0], &salt, &ikm, &info);
+            let (name, expr) = if expands {
+                (
+                    node!(Expanded, &kinds, index, &piece[0], &salt, &info),
+                    node!(Expand, salt_hints.clone(), &kinds, index, &salt, &info),
+                )
+            } else {
+                (
+                    node!(Derived, &kinds, index, &piece[0], &salt, &ikm, &info),
+                    node!(
+                        Kdf,
+                        salt_hints.clone(),
+                        ikm_hints.clone(),
+                        &kinds,
+                        index,
+                        &salt,
+                        &ikm,
+                        &info
+                    ),
+                )
+            };
             let length = length_of(&piece[0]);
             let ty = match piece.form {
                 Public => sized(length),
                 Strict => node!(Either, &is_good, node!(SecName, name), sized(length)),
                 _ => node!(Either, &is_good, node!(NameOf, name), sized(length)),
             };
-            let expr = node!(
-                Kdf,
-                salt_hints.clone(),
-                ikm_hints.clone(),
-                &kinds,
-                index,
-                &salt,
-                &ikm,
-                &info
-            );
             self.let_in(expr, ty);
             if length == KEY_LENGTH && self.chance(50) {
                 self.protect();

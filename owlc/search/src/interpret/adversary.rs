@@ -229,12 +229,28 @@ impl<'a> Run<'a> {
                 }
                 Value::Struct(item, fields)
             }
-            Form::Data | Form::Measured | Form::Sized | Form::Bool => {
+            Form::Varint | Form::Padding => {
+                // Whether it is short or long, which is all that either holds.
+                let (origin, is_secret) =
+                    (self.moves.u64(..).to_le_bytes(), self.is_secret(ty, scope)?);
+                let choice = usize::from(self.random(&origin, is_secret, 1)[0] % 2);
+                let forms: [&[u8]; 2] = if ty.form == Form::Varint {
+                    [&[1], &[0x40, 2]]
+                } else {
+                    [&[], &[0, 0]]
+                };
+                Value::Bytes(forms[choice].to_vec())
+            }
+            Form::Data | Form::Measured | Form::Sized | Form::Prefixed | Form::Bool => {
                 let (mut bytes, origin) = (self.message(), self.moves.u64(..).to_le_bytes());
                 let visibility = self.visibility(ty, scope)?;
                 let length = match ty.form {
                     Form::Bool => 1,
                     Form::Sized => ty[1].number(),
+                    Form::Prefixed => self
+                        .stated_length(&ty[1], scope)?
+                        .filter(|it| *it < 256)
+                        .ok_or(Stop::Stuck)?,
                     _ if visibility == Visibility::Secret => {
                         usize::from(self.random(&origin[1..], true, 1)[0])
                     }

@@ -118,7 +118,8 @@ impl<'a> Run<'a> {
                 },
             ),
             Form::GhostKdf => Bytes(self.derive(&atom[0], &atom[1], &atom.parts[2..], scope)?.0),
-            _ => self.apply(&atom[0], &atom[1].parts, scope)?,
+            Form::Apply => self.apply(&atom[0], &atom[1].parts, scope)?,
+            _ => self.operator(atom, scope)?,
         })
     }
 

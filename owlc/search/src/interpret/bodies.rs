@@ -96,9 +96,9 @@ impl<'a> Run<'a> {
                 self.require(truth, Violation::Assertion)?;
             }
             Form::Proof => drop(self.ghostly(|run| run.expr(&expr[0], scope))?),
-            Form::Kdf => {
-                let (bytes, is_secret) =
-                    self.derive(&expr[2], &expr[3], &expr.parts[4..], scope)?;
+            Form::Kdf | Form::Expand => {
+                let parts = &expr.parts[if expr.form == Form::Kdf { 2 } else { 1 }..];
+                let (bytes, is_secret) = self.derive(&parts[0], &parts[1], &parts[2..], scope)?;
                 self.open_keys
                     .extend((!is_secret && !self.in_proof).then(|| bytes.clone()));
                 return Ok(Value::Bytes(bytes));

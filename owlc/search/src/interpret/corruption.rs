@@ -85,7 +85,7 @@ impl Corruption {
 /// The instances that `name` stands for, where `i` is `session` and any other index is free.
 fn instances(name: &Node, session: Option<usize>) -> Vec<(String, usize)> {
     let sessions = match (name.form, session) {
-        (Form::Derived, _) => 0..0,
+        (Form::Derived | Form::Expanded, _) => 0..0,
         (Form::Plain | Form::Over, _) => 0..1,
         (_, Some(session)) if name[1].word() == "i" => session..session + 1,
         _ => 0..SESSIONS,

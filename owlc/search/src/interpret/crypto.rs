@@ -75,7 +75,7 @@ impl From<Fault> for Stop {
 impl<'a> Run<'a> {
     /// A name's value, and whether it is secret.
     pub(super) fn name(&mut self, name: &Node, scope: &Scope<'a>) -> Outcome<(Vec<u8>, bool)> {
-        if name.form == Form::Derived {
+        if let Form::Derived | Form::Expanded = name.form {
             return self.derive(&name[0], &name[1], &name.parts[3..], scope);
         }
         let declaration = self.program.find(Form::Name, name);

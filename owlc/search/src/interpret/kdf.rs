@@ -15,6 +15,9 @@ const LONGEST_OUTPUT: usize = 3 * KEY_LENGTH;
 /// A table, in the scope of its rows.
 type Table<'a> = (&'a Node, Scope<'a>);
 
+/// An output, and each secret key that it comes from, with its table.
+type Derivation<'a> = (rt::Secret<LONGEST_OUTPUT>, Vec<(Vec<u8>, Table<'a>)>);
+
 fn with_inputs<'a>(scope: &Scope<'a>, other: &[u8], info: &[u8]) -> Scope<'a> {
     scope
         .with("other", Value::Bytes(other.to_vec()))
@@ -65,15 +68,25 @@ impl<'a> Run<'a> {
         Ok(covered)
     }
 
-    /// The piece `index` of `kinds`, and whether it is secret.
-    pub(super) fn derive(
-        &mut self,
-        kinds: &Node,
-        index: &Node,
-        atoms: &[Node],
-        scope: &Scope<'a>,
-    ) -> Outcome<(Vec<u8>, bool)> {
-        let (kinds, index) = (&kinds.parts, index.number());
+    /// The output of `kdf_expand` on stand-ins, and the table of its key.
+    fn expansion(&mut self, key: &Node, info: &Node, scope: &Scope<'a>) -> Outcome<Derivation<'a>> {
+        let (key, info) = (self.bytes(key, scope)?, self.bytes(info, scope)?);
+        let (mut ideal, mut tables) = (key.clone(), Vec::new());
+        for form in [Form::ExpandKey, Form::NamedKey] {
+            if let Some((ty, inner)) = self.key_type(&key, form) {
+                let table = self.program.expansions(ty).ok_or(Stop::Stuck)?;
+                tables.push((
+                    key.clone(),
+                    (table, inner.with("info", Value::Bytes(info.clone()))),
+                ));
+                ideal = self.stand_in(&key, form);
+            }
+        }
+        Ok((rt::expand(rt::Hash::Sha256, &ideal, [&info]), tables))
+    }
+
+    /// The output of `kdf` on stand-ins, and the tables of the keys among its inputs.
+    fn extraction(&mut self, atoms: &[Node], scope: &Scope<'a>) -> Outcome<Derivation<'a>> {
         let [salt, ikm, info] = self.inputs(atoms, scope)?;
         let (mut ideal_salt, mut ideal_ikm) = (salt.clone(), ikm.clone());
         let mut tables: Vec<(Vec<u8>, Table<'a>)> = Vec::new();
@@ -98,8 +111,25 @@ impl<'a> Run<'a> {
             ideal_ikm[at..at + KEY_LENGTH].copy_from_slice(&self.keys[window].stand_in);
         }
 
-        let output =
-            rt::kdf::<LONGEST_OUTPUT, 1, 1>(rt::Hash::Sha256, &ideal_salt, [&ideal_ikm], [&info]);
+        Ok((
+            rt::kdf(rt::Hash::Sha256, &ideal_salt, [&ideal_ikm], [&info]),
+            tables,
+        ))
+    }
+
+    /// The piece `index` of `kinds`, and whether it is secret. An expansion has two inputs.
+    pub(super) fn derive(
+        &mut self,
+        kinds: &Node,
+        index: &Node,
+        atoms: &[Node],
+        scope: &Scope<'a>,
+    ) -> Outcome<(Vec<u8>, bool)> {
+        let (kinds, index) = (&kinds.parts, index.number());
+        let (output, tables) = match atoms {
+            [key, info] => self.expansion(key, info, scope)?,
+            _ => self.extraction(atoms, scope)?,
+        };
         let length = length_of(kinds.get(index).ok_or(Stop::Stuck)?);
         let start: usize = kinds[..index].iter().map(length_of).sum();
         let output = reveal(&output);

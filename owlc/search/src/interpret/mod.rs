@@ -10,6 +10,7 @@ mod bodies;
 mod corruption;
 mod crypto;
 mod kdf;
+mod numbers;
 mod props;
 mod types;
 mod value;

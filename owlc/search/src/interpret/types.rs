@@ -1,5 +1,6 @@
 //! What a type says of a value in a run: whether the value fits, and which parts are public.
 
+use super::numbers::varint_length;
 use super::props::{Truth, and};
 use super::value::tag;
 use super::{Mark, Outcome, Run, Scope, Stop, Token, Value, Violation, Visibility};
@@ -58,7 +59,9 @@ impl<'a> Run<'a> {
     pub(super) fn visibility(&mut self, ty: &'a Node, scope: &Scope<'a>) -> Outcome<Visibility> {
         Ok(match ty.form {
             _ if !self.is_secret(ty, scope)? => Visibility::Public,
-            Form::Data => Visibility::Secret,
+            Form::Data | Form::Varint | Form::Padding => Visibility::Secret,
+            // Its length is as secret as the field that states it.
+            Form::Prefixed => Visibility::Secret,
             Form::Measured if self.is_secret(&ty[1], scope)? => Visibility::Secret,
             _ => Visibility::Counted,
         })
@@ -196,6 +199,11 @@ impl<'a> Run<'a> {
             | (Form::Bool, Value::Bool(_))
             | (Form::UnitType, Value::Unit) => Some(true),
             (Form::Sized, Value::Bytes(bytes)) => Some(bytes.len() == ty[1].number()),
+            (Form::Prefixed, Value::Bytes(bytes)) => self
+                .stated_length(&ty[1], scope)?
+                .map(|length| length == bytes.len()),
+            (Form::Varint, Value::Bytes(bytes)) => Some(bytes.len() == varint_length(bytes)),
+            (Form::Padding, Value::Bytes(bytes)) => Some(bytes.iter().all(|byte| *byte == 0)),
             (_, Value::Bytes(bytes)) => self
                 .only_value(ty, scope)?
                 .map(|(only, exists)| exists && only == *bytes),

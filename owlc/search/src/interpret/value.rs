@@ -1,6 +1,6 @@
 //! Values, and their form on the wire.
 
-use super::{Outcome, Stop};
+use super::{Outcome, Stop, numbers};
 use crate::program::Program;
 use crate::tree::{Form, Node};
 
@@ -122,10 +122,8 @@ impl<'a> Value<'a> {
             Self::Struct(own, _) | Self::Variant(own, ..) if std::ptr::eq(*own, item) => {
                 Some(self.clone())
             }
-            _ if item.form == Form::Struct => {
-                let types = Vec::from_iter(item[1].parts.iter().map(|field| &field[1]));
-                cut(&self.wire(program)?, &types, program)?.map(|fields| Self::Struct(item, fields))
-            }
+            _ if item.form == Form::Struct => cut(&self.wire(program)?, &item[1].parts, program)?
+                .map(|fields| Self::Struct(item, fields)),
             _ => {
                 let bytes = self.wire(program)?;
                 let is_tagged = |position: &usize| {
@@ -136,8 +134,14 @@ impl<'a> Value<'a> {
                 let Some(position) = (0..item[1].parts.len()).find(is_tagged) else {
                     return Ok(None);
                 };
-                let types = Vec::from_iter(item[1][position].parts.get(1));
-                let payload = cut(&bytes[1..], &types, program)?;
+                let carrier = &item[1].parts[position..][..item[1][position].parts.len() - 1];
+                let payload = match carrier.first().map(|it| program.bare(&it[1]).form) {
+                    // Only a struct looks into these.
+                    Some(Form::Prefixed | Form::Varint | Form::Padding) => {
+                        Some(vec![Self::Bytes(bytes[1..].to_vec())])
+                    }
+                    _ => cut(&bytes[1..], carrier, program)?,
+                };
                 payload.map(|mut payload| {
                     Self::Variant(
                         item,
@@ -158,28 +162,51 @@ pub(super) fn tag(position: usize) -> Token {
     Token::Byte(position as u8 + 1)
 }
 
-/// Cuts `bytes` into a part for each type. Only the last on the wire may lack a fixed length.
+/// Cuts `bytes` into a part for each field. One that nothing delimits takes what the others leave.
 fn cut<'a>(
     mut bytes: &[u8],
-    types: &[&'a Node],
+    fields: &'a [Node],
     program: Program<'a>,
 ) -> Outcome<Option<Vec<Value<'a>>>> {
-    let on_the_wire = types.iter().filter(|ty| !program.is_erased(ty));
-    if on_the_wire
-        .rev()
-        .skip(1)
-        .any(|ty| program.fixed_length(ty).is_none())
-    {
-        return Err(Stop::Stuck);
-    }
-    let mut parts = Vec::new();
-    for ty in types {
-        let Some((part, rest)) =
-            bytes.split_at_checked(program.fixed_length(ty).unwrap_or(bytes.len()))
-        else {
+    let mut parts: Vec<Value<'a>> = Vec::new();
+    for (position, field) in fields.iter().enumerate() {
+        let ty = program.bare(&field[1]);
+        let later = fields[position + 1..].iter().map(|it| program.bare(&it[1]));
+        let later = Vec::from_iter(later.filter(|ty| !program.is_erased(ty)));
+        let length = match (ty.form, program.fixed_length(ty), &later[..]) {
+            (_, Some(length), _) => Some(length),
+            (Form::Varint, ..) => Some(numbers::varint_length(bytes)),
+            (Form::Prefixed, ..) => {
+                let at = fields[..position]
+                    .iter()
+                    .rposition(|it| it.word() == ty[1].word());
+                let count = parts[at.ok_or(Stop::Stuck)?].wire(program)?;
+                match (ty[1].form, ty[1].parts.first().map(|it| it.form)) {
+                    (Form::Var, _) => numbers::big_endian(&count).ok(),
+                    (Form::FromVarint, Some(Form::Var)) => numbers::varint(&count).ok(),
+                    _ => return Err(Stop::Stuck),
+                }
+            }
+            (Form::Padding, _, []) => bytes.iter().all(|byte| *byte == 0).then_some(bytes.len()),
+            (_, _, []) => Some(bytes.len()),
+            (_, _, [between @ .., last]) if last.form == Form::Padding => {
+                let between = between.iter().map(|ty| program.fixed_length(ty));
+                let end = bytes
+                    .iter()
+                    .rposition(|byte| *byte != 0)
+                    .map_or(0, |at| at + 1);
+                end.checked_sub(between.sum::<Option<usize>>().ok_or(Stop::Stuck)?)
+            }
+            _ => return Err(Stop::Stuck),
+        };
+        let Some((part, rest)) = length.and_then(|length| bytes.split_at_checked(length)) else {
             return Ok(None);
         };
-        parts.push(match program.bare(ty).form {
+        // The byte before padding is the last that is not zero.
+        if matches!(later[..], [last] if last.form == Form::Padding) && part == [0] {
+            return Ok(None);
+        }
+        parts.push(match ty.form {
             _ if program.is_erased(ty) => Value::Unknown,
             Form::Bool | Form::Optional => return Err(Stop::Stuck),
             _ => Value::Bytes(part.to_vec()),

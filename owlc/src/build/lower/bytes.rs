@@ -6,7 +6,7 @@ use crate::build::code::Code;
 use crate::build::facts::Holding;
 use crate::concrete::ir::{Secrecy, Type, Var};
 use crate::diagnostic::{Result, refuse};
-use crate::settings::KEY_LENGTH;
+use crate::settings::SMALLEST_SCRATCH;
 
 /// Longer constants get a variable, which keeps the lines that use them short.
 const LONGEST_INLINE_LITERAL: usize = 40;
@@ -63,6 +63,22 @@ impl Lowering<'_> {
         format!("[{}]", arguments.collect::<Vec<_>>().join(", "))
     }
 
+    /// How to call a `function` of the runtime that gives a vector, of at most `bound` bytes.
+    /// If the settings allow, the bytes are put in a scratch on the stack instead.
+    pub(super) fn with_room(&mut self, function: String, bound: Option<usize>) -> String {
+        let most = usize::from(self.context.settings.package.scratch);
+        if most == 0 {
+            return function;
+        }
+        let room = bound.unwrap_or(most).min(most).max(SMALLEST_SCRATCH);
+        let scratch = self.variable("scratch");
+        self.code.push(Code::Let {
+            pattern: format!("mut {scratch}"),
+            value: format!("rt::scratch::<{room}>()"),
+        });
+        function.replacen("rt::", &format!("{scratch}."), 1)
+    }
+
     /// The pieces as one, which takes a buffer if there are several.
     pub(super) fn gather(&mut self, pieces: Vec<Piece>) -> Piece {
         match &pieces[..] {
@@ -70,7 +86,10 @@ impl Lowering<'_> {
             [piece] => self.readable(piece.clone()),
             _ => {
                 let secrecy = value::secrecy(&pieces);
-                let call = format!("{}({})", for_secrecy("concat", secrecy), self.list(&pieces));
+                let list = self.list(&pieces);
+                let function =
+                    self.with_room(for_secrecy("concat", secrecy), value::length(&pieces));
+                let call = format!("{function}({list})");
                 let piece = Piece::owned(self.temporary("bytes", call), secrecy, None);
                 Piece {
                     length: value::length(&pieces),
@@ -85,14 +104,14 @@ impl Lowering<'_> {
         Ok(self.gather(self.pieces(var)?))
     }
 
-    /// An operand as a `&Secret<32>`.
-    pub(super) fn key(&mut self, var: Var) -> Result<Piece> {
+    /// An operand as a `&Secret` of this length.
+    pub(super) fn key(&mut self, var: Var, length: usize) -> Result<Piece> {
         let piece = self.whole(var)?;
         let is_array = matches!(piece.form, Form::Array | Form::ArrayReference);
-        if is_array && piece.secrecy == Secrecy::Secret && piece.length == Some(KEY_LENGTH) {
+        if is_array && piece.secrecy == Secrecy::Secret && piece.length == Some(length) {
             return Ok(piece);
         }
-        let (origin, length) = (piece.origin, Some(KEY_LENGTH));
+        let (origin, length) = (piece.origin, Some(length));
         let copy = self.store(
             piece.into(),
             &Type::Bytes(Secrecy::Secret, length),
@@ -104,8 +123,20 @@ impl Lowering<'_> {
     /// Whether the pieces are known to have `expected` bytes. Warns if they never can.
     pub(super) fn has_length(&mut self, pieces: &[Piece], expected: usize) -> bool {
         let length = value::length(pieces);
-        if let Some(length) = length.filter(|length| *length != expected) {
-            self.learned.misfits.insert((self.span, length, expected));
+        let least = pieces
+            .iter()
+            .map(|it| it.length.unwrap_or(it.least))
+            .fold(0, usize::saturating_add);
+        let found = match length {
+            Some(length) => (length != expected).then(|| length.to_string()),
+            None => (least > expected).then(|| format!("at least {least}")),
+        };
+        if let Some(found) = found {
+            let message = format!(
+                "this has {found} bytes where {expected} are needed, so the routine halts here"
+            );
+            let hint = "check the order of the values, and the length in the type or under [lengths] in the settings file";
+            self.learned.warnings.insert((self.span, message, hint));
         }
         length == Some(expected)
     }

@@ -7,10 +7,8 @@ use crate::build::code::Code;
 use crate::build::facts::Site;
 use crate::concrete::ir::{Crypto, Secrecy, Type, Var};
 use crate::diagnostic::{Result, refuse};
-use crate::settings::{Hash, KEY_LENGTH, Mac, NONCE_LENGTH, Primitive, TAG_LENGTH};
+use crate::settings::{Cipher, Hash, KEY_LENGTH, Mac, NONCE_LENGTH, Primitive, TAG_LENGTH};
 
-const CIPHER: &str = "Cipher::ChaCha20Poly1305";
-const EXTENDED_CIPHER: &str = "Cipher::XChaCha20Poly1305";
 /// The most that HKDF can derive.
 const LONGEST_DERIVATION: usize = 255 * KEY_LENGTH;
 
@@ -25,7 +23,10 @@ struct Aead {
 
 impl Lowering<'_> {
     pub(super) fn crypto(&mut self, crypto: &Crypto, site: Site) -> Result<Value> {
-        let hash = self.hash_algorithm();
+        let (hash, cipher) = (
+            self.hash_algorithm(),
+            self.context.settings.algorithms.cipher,
+        );
         Ok(match *crypto {
             Crypto::Hash(var) => {
                 let pieces = self.pieces(var)?;
@@ -47,12 +48,12 @@ impl Lowering<'_> {
                 Value::Bool(self.define("is_element", call))
             }
             Crypto::DhPublic(var) => {
-                let call = format!("rt::dh_public({})", self.key(var)?.argument());
+                let call = format!("rt::dh_public({})", self.key(var, KEY_LENGTH)?.argument());
                 self.computed("public_key", call, Secrecy::Public, KEY_LENGTH)
                     .into()
             }
             Crypto::DhCombine { public, secret } => {
-                let (public, secret) = (self.whole(public)?, self.key(secret)?);
+                let (public, secret) = (self.whole(public)?, self.key(secret, KEY_LENGTH)?);
                 let call = format!(
                     "rt::dh_combine({}, {})?",
                     public.argument(),
@@ -67,7 +68,8 @@ impl Lowering<'_> {
                 info,
                 ref lengths,
                 index,
-            } => self.kdf([salt, ikm, info], lengths, index)?.into(),
+                expands,
+            } => self.kdf([salt, ikm, info], lengths, index, expands)?.into(),
             Crypto::Seal {
                 ref counter,
                 mask,
@@ -75,7 +77,7 @@ impl Lowering<'_> {
                 plaintext,
                 aad,
             } => {
-                let key = self.key(key)?;
+                let key = self.key(key, cipher.key_length())?;
                 self.pair(counter, &key)?;
                 let mut nonce = self.read_counter(counter, "nonce")?;
                 self.increment(counter)?;
@@ -86,7 +88,7 @@ impl Lowering<'_> {
                     let mask = self.serialize(fitted).map(|pieces| self.gather(pieces))?;
                     nonce = self.xor(&nonce, &mask, "nonce");
                 }
-                let aead = self.aead(CIPHER, &key, &nonce, plaintext, aad)?;
+                let aead = self.aead(cipher, &key, &nonce, plaintext, aad)?;
                 self.seal(aead, site).into()
             }
             Crypto::Open {
@@ -95,8 +97,24 @@ impl Lowering<'_> {
                 aad,
                 nonce,
             } => {
-                let (key, nonce) = (self.key(key)?, self.whole(nonce)?);
-                let aead = self.aead(CIPHER, &key, &nonce, ciphertext, aad)?;
+                let (key, nonce) = (self.key(key, cipher.key_length())?, self.whole(nonce)?);
+                let usual = self.context.settings.algorithms.counter.length();
+                if let Some(length) = nonce.length.filter(|length| *length != usual) {
+                    let outcome = if length > NONCE_LENGTH {
+                        "so nothing decrypts"
+                    } else {
+                        "so the cipher pads it with zeros"
+                    };
+                    let message = format!(
+                        "this nonce has {length} bytes and a counter has {usual}, {outcome}"
+                    );
+                    self.learned.warnings.insert((
+                        self.span,
+                        message,
+                        "pass the sender's counter, in all its `|counter|` bytes",
+                    ));
+                }
+                let aead = self.aead(cipher, &key, &nonce, ciphertext, aad)?;
                 self.open(aead, site)
             }
             Crypto::Mac { key, message } => {
@@ -127,7 +145,7 @@ impl Lowering<'_> {
                 self.decrypt("public_decrypt", key, ciphertext)?
             }
             Crypto::Sign { key, message } => {
-                let (key, message) = (self.key(key)?, self.whole(message)?);
+                let (key, message) = (self.key(key, KEY_LENGTH)?, self.whole(message)?);
                 let secrecy = self.declared_secrecy(&site);
                 let function = for_secrecy("sign", secrecy);
                 let call = format!("{function}({}, {})?", key.argument(), message.argument());
@@ -173,6 +191,7 @@ impl Lowering<'_> {
         [salt, ikm, info]: [Var; 3],
         lengths: &[usize],
         index: usize,
+        expands: bool,
     ) -> Result<Piece> {
         let total = lengths
             .iter()
@@ -190,11 +209,15 @@ impl Lowering<'_> {
             .and(value::origin(&ikm))
             .and(value::origin(&info));
         let (hash, salt) = (self.hash_algorithm(), salt.argument());
-        let call = format!(
-            "rt::kdf({hash}, {salt}, {}, {})",
-            self.list(&ikm),
-            self.list(&info)
-        );
+        let call = if expands {
+            format!("rt::expand({hash}, {salt}, {})", self.list(&info))
+        } else {
+            format!(
+                "rt::kdf({hash}, {salt}, {}, {})",
+                self.list(&ikm),
+                self.list(&info)
+            )
+        };
         let key = format!("{total} bytes of {call}");
         let is_whole = lengths.len() == 1;
         let output = self.path.computed.get(&key).cloned().unwrap_or_else(|| {
@@ -236,8 +259,8 @@ impl Lowering<'_> {
                     .into())
             }
             (Primitive::ExtendedSeal | Primitive::ExtendedOpen, &[key, nonce, text, aad]) => {
-                let (key, nonce) = (self.key(key)?, self.whole(nonce)?);
-                let aead = self.aead(EXTENDED_CIPHER, &key, &nonce, text, aad)?;
+                let (key, nonce) = (self.key(key, KEY_LENGTH)?, self.whole(nonce)?);
+                let aead = self.aead(Cipher::XChaCha20Poly1305, &key, &nonce, text, aad)?;
                 let seals = primitive == Primitive::ExtendedSeal;
                 Ok(if seals {
                     self.seal(aead, site).into()
@@ -251,7 +274,7 @@ impl Lowering<'_> {
 
     fn aead(
         &mut self,
-        cipher: &str,
+        cipher: Cipher,
         key: &Piece,
         nonce: &Piece,
         text: Var,
@@ -260,7 +283,7 @@ impl Lowering<'_> {
         let (text, aad) = (self.whole(text)?, self.whole(aad)?);
         let operands = [key, nonce, &text, &aad].map(Piece::argument).join(", ");
         Ok(Aead {
-            arguments: format!("{cipher}, {operands}"),
+            arguments: format!("Cipher::{cipher:?}, {operands}"),
             length: text.length,
             origin: key.origin.and(text.origin),
         })
@@ -278,17 +301,24 @@ impl Lowering<'_> {
         let call = match length {
             Some(length) => format!("rt::seal::<{length}>({arguments})?"),
             None if self.context.facts.unfused.contains(&site) => {
-                format!("rt::seal_vec({arguments})?")
+                format!(
+                    "{}({arguments})?",
+                    self.with_room("rt::seal_vec".to_owned(), None)
+                )
             }
             None => {
                 let piece = Piece::owned(arguments, Secrecy::Public, None);
                 return Piece {
                     form: Form::Sealing(site),
+                    least: TAG_LENGTH,
                     ..piece
                 };
             }
         };
-        Piece::owned(self.define("ciphertext", call), Secrecy::Public, length)
+        Piece {
+            least: TAG_LENGTH,
+            ..Piece::owned(self.define("ciphertext", call), Secrecy::Public, length)
+        }
     }
 
     /// A plaintext of unknown length goes straight to the exit, if all paths send it there.
@@ -315,7 +345,10 @@ impl Lowering<'_> {
                 payload.form = Form::Delivered(site);
                 format!("rt::open_into(exit, {arguments}, Declassify)?")
             }
-            None => format!("rt::open_vec({arguments}, Declassify)"),
+            None => format!(
+                "{}({arguments}, Declassify)",
+                self.with_room("rt::open_vec".to_owned(), None)
+            ),
         };
         Value::Opened {
             variable: self.define("opened", call),
@@ -335,6 +368,8 @@ impl Lowering<'_> {
     fn mac_arguments(&mut self, key: Var, message: Var) -> Result<String> {
         let algorithm = match self.context.settings.algorithms.mac {
             Mac::Blake2s128 => "Mac::Blake2s".to_owned(),
+            Mac::Aes128 => "Mac::Aes128".to_owned(),
+            Mac::ChaCha20 => "Mac::ChaCha20".to_owned(),
             Mac::Hmac128 => format!("Mac::Hmac({})", self.hash_algorithm()),
         };
         let (key, message) = (self.whole(key)?, self.pieces(message)?);
@@ -362,7 +397,12 @@ impl Lowering<'_> {
             .length
             .map(|length| length.saturating_add(overhead));
         let piece = Piece::owned(self.define("ciphertext", call), Secrecy::Public, None);
-        Ok(Piece { length, ..piece }.into())
+        Ok(Piece {
+            length,
+            least: overhead,
+            ..piece
+        }
+        .into())
     }
 
     fn decrypt(&mut self, function: &str, key: Var, ciphertext: Var) -> Result<Value> {

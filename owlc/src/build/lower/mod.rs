@@ -10,6 +10,7 @@ mod crypto;
 mod join;
 mod members;
 mod operations;
+mod operators;
 mod parse;
 mod shape;
 mod signature;

@@ -105,6 +105,7 @@ impl Lowering<'_> {
             Op::Multiply(left, right) => {
                 self.arithmetic("mul", usize::saturating_mul, *left, *right)?
             }
+            Op::Operator(operator, operands) => self.operator(*operator, operands, target)?,
             Op::Crypto(crypto) => self.crypto(crypto, (self.routine().name.clone(), target))?,
         })
     }
@@ -237,7 +238,8 @@ impl Lowering<'_> {
 
     pub(super) fn xor(&mut self, left: &Piece, right: &Piece, wish: &str) -> Piece {
         let secrecy = left.secrecy.max(right.secrecy);
-        let function = for_secrecy("xor", secrecy);
+        let bound = [left.length, right.length].into_iter().flatten().min();
+        let function = self.with_room(for_secrecy("xor", secrecy), bound);
         let call = format!("{function}({}, {})", left.argument(), right.argument());
         let piece = Piece::owned(self.temporary(wish, call), secrecy, None);
         let length = left

@@ -3,9 +3,9 @@
 use super::Lowering;
 use super::value::{Access, Origin, Piece};
 use crate::build::code::Code;
-use crate::build::formats::{Format, Part, tuple};
-use crate::concrete::ir::{Arm, Block, Secrecy, Type, Var};
-use crate::diagnostic::{Result, refuse};
+use crate::build::formats::{Format, tuple};
+use crate::concrete::ir::{Arm, Block, Part, Secrecy, Type, Var};
+use crate::diagnostic::Result;
 
 /// A part of a format, with its name and the variable that it binds.
 type Binding = (String, Part, Option<Var>);
@@ -22,25 +22,14 @@ impl<'a> Lowering<'a> {
         let Some(owner) = self.context.program.structure(format) else {
             return self.mistyped("a struct");
         };
-        let mut bindings = Vec::new();
-        for (index, (field, var)) in owner.fields.iter().zip(vars).enumerate() {
-            let part = match (&field.constant, field.counted_by) {
-                (Some(constant), _) => Part::Constant(constant.clone()),
-                (None, Some(at)) => Part::Counted(at),
-                (None, None) => self.part(&field.ty),
-            };
-            if part == Part::Rest && index + 1 < owner.fields.len() {
-                return refuse(
-                    self.span,
-                    format!(
-                        "`{format}` cannot be parsed: nothing says where `{}` ends",
-                        field.name
-                    ),
-                    "give the field a length, or make it the last",
-                );
-            }
-            bindings.push((field.name.clone(), part, Some(*var)));
-        }
+        let parts = owner
+            .fields
+            .iter()
+            .zip(self.context.program.layout(&owner.fields));
+        let bindings = parts
+            .zip(vars)
+            .map(|((field, part), var)| (field.name.clone(), part, Some(*var)))
+            .collect();
         let bytes = self.whole(bytes)?;
         self.attempt(&bytes, format, bindings, then, &mut |this| {
             this.give_up(otherwise)
@@ -60,7 +49,13 @@ impl<'a> Lowering<'a> {
         };
         let (tag, payload) = self.variant(format, &arm.variant)?;
         let mut bindings = vec![("tag".to_owned(), Part::Constant(vec![tag]), None)];
-        bindings.extend(payload.map(|ty| ("payload".to_owned(), self.part(ty), arm.payload)));
+        bindings.extend(payload.map(|ty| {
+            (
+                "payload".to_owned(),
+                self.context.program.part(ty),
+                arm.payload,
+            )
+        }));
         let name = format!("{format}.{}", arm.variant);
         self.attempt(bytes, &name, bindings, &arm.body, &mut |this| {
             this.parse_enum(bytes, format, later, otherwise)
@@ -82,13 +77,6 @@ impl<'a> Lowering<'a> {
             Some((tag, variant)) => Ok((tag, variant.payload.as_ref())),
             None => self.mistyped("one of the first 255 variants of its enum"),
         }
-    }
-
-    fn part(&self, ty: &Type) -> Part {
-        self.context
-            .program
-            .wire_length(ty)
-            .map_or(Part::Rest, Part::Fixed)
     }
 
     fn give_up(&mut self, otherwise: Option<&'a Block>) -> Result<()> {

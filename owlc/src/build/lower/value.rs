@@ -103,6 +103,8 @@ pub(super) struct Piece {
     pub form: Form,
     pub secrecy: Secrecy,
     pub length: Option<usize>,
+    /// Without a length, the fewest bytes that it can have. Only warnings rest on it.
+    pub least: usize,
     pub origin: Origin,
 }
 
@@ -127,6 +129,7 @@ impl Piece {
             expression: literal(&bytes),
             secrecy: Secrecy::Public,
             length: Some(bytes.len()),
+            least: 0,
             form: Form::Literal,
             origin: Origin::default(),
         }
@@ -144,6 +147,7 @@ impl Piece {
             form,
             secrecy,
             length,
+            least: 0,
             origin: Origin::default(),
         }
     }

@@ -9,7 +9,7 @@ use crate::check::goals::Goals;
 use crate::check::terms::{Sort, Term};
 use crate::check::values::{Form, PublicKey, Value};
 use crate::concrete::ir::Purpose;
-use crate::resolve::{self, BuiltIn};
+use crate::resolve::{self, BuiltIn, Kind, Operator};
 use crate::settings::Primitive;
 use crate::spec::{Cipher, Expr, Function, Scheme};
 
@@ -121,7 +121,9 @@ impl<'a> Walk<'a, '_> {
             (Length, [_], _) => BuiltIn::Length,
             (Concat, [_, _], _) => BuiltIn::Concat,
             (Xor, [_, _], _) => BuiltIn::Xor,
+            (Operator(it), ..) if operands.len() == it.signature().1.len() => BuiltIn::Operator(it),
             (Hash(used), [_], _) if used == hash => BuiltIn::Hash,
+            (DhPublic, [_], Some(Purpose::EncryptKey)) => BuiltIn::EncryptKey,
             (DhPublic, [_], _) => BuiltIn::DhPublic,
             (DhShared, [_, _], _) => BuiltIn::DhCombine,
             (IsGroupElement, [_], _) => BuiltIn::IsGroupElement,
@@ -149,12 +151,13 @@ impl<'a> Walk<'a, '_> {
         let (measured, has_point) = match function {
             DhShared => (2, true),
             Encrypt(scheme) => (1, scheme == Scheme::PublicKey),
-            Seal(_) => (2, false),
-            DhPublic | Sign | Opens(_) | Mac(..) => (1, false),
+            Operator(operator) => return self.operator_halts_publicly(operator, operands),
+            Seal(_) | Mac(..) => (2, false),
+            DhPublic | Sign | Opens(_) => (1, false),
             Identity | Not | And | Equal | AtMost | Sum | Difference | Minimum | Add | Multiply
             | Length | Concat | Slice | Xor | Encode(_) | Hash(_) | Hmac(_) | Kdf(_)
-            | MacHolds(..) | Opened(_) | IsGroupElement | Decrypts(_) | Decrypted(_)
-            | SignatureHolds => (0, false),
+            | Expand(_) | Unpadded | MacHolds(..) | Opened(_) | IsGroupElement | Decrypts(_)
+            | Decrypted(_) | SignatureHolds => (0, false),
         };
         for operand in operands.iter().take(measured) {
             self.length_is_public(operand)?;
@@ -167,6 +170,29 @@ impl<'a> Walk<'a, '_> {
             )),
             None => Ok(()),
         }
+    }
+
+    /// Whether an operator halts depends on its numbers, and on the lengths of its bytes.
+    fn operator_halts_publicly(
+        &mut self,
+        operator: Operator,
+        operands: &[Value<'a>],
+    ) -> Checked<()> {
+        let (name, kinds, _) = operator.signature();
+        for (operand, kind) in operands.iter().zip(kinds).filter(|_| operator.may_halt()) {
+            let tested = if *kind == Kind::Bytes {
+                &operand.length
+            } else {
+                &operand.contents
+            };
+            let place = format!("a test by `{name}`, on which generated code halts");
+            self.require(tested.must_be_public(
+                self.checker.terms,
+                &place,
+                "use public numbers, and bytes whose length is public",
+            ))?;
+        }
+        Ok(())
     }
 
     /// The value of the uninterpreted `func` that the settings bind to `function`.
@@ -203,13 +229,21 @@ impl<'a> Walk<'a, '_> {
             Expr::Int(start),
             Expr::Int(length),
         ] = operands
-            && *function == Function::Kdf(hash)
+            && let Some(name) = [
+                (Function::Kdf(hash), "kdf"),
+                (Function::Expand(hash), "expand"),
+            ]
+            .into_iter()
+            .find_map(|(known, name)| (known == *function).then_some(name))
             && let [inputs @ .., Expr::Int(total)] = inputs.as_slice()
             && start.saturating_add(*length) <= *total
         {
-            let inputs = self.all(inputs)?.into_iter().map(|input| input.term);
+            let mut inputs: Vec<_> = self.all(inputs)?.iter().map(|input| input.term).collect();
+            if name == "expand" && !inputs.is_empty() {
+                inputs.insert(1, terms.literal(&[]));
+            }
             let place = [*start, *length].map(|bytes| terms.integer(bytes));
-            let term = terms.bytes("kdf", inputs.chain(place).collect::<Vec<_>>());
+            let term = terms.bytes(name, [&inputs[..], &place].concat());
             if let Some(value) = self.established(term).next() {
                 return Ok(value.clone());
             }

@@ -91,8 +91,8 @@ impl<'a, 'w> Walk<'a, 'w> {
                 let fields = declaration.fields.iter();
                 let parts = fields.filter(|it| !meaning.is_ghost(&it.ty)).map(|field| {
                     let constant = meaning.formats.constant(&field.ty).map(Part::Constant);
-                    let counted = meaning.formats.counted_by(declaration, field);
-                    (constant.or(counted.map(Part::Counted))).unwrap_or_else(|| part(&field.ty))
+                    let delimiter = meaning.formats.delimiter(declaration, field);
+                    (constant.or(delimiter)).unwrap_or_else(|| part(&field.ty))
                 });
                 let only = (&declaration.name, parts.collect::<Vec<_>>());
                 (Format::Struct(declaration), vec![only])
@@ -113,8 +113,7 @@ impl<'a, 'w> Walk<'a, 'w> {
     pub fn parsing_is_public(&mut self, bytes: &Value<'a>, format: Format<'a>) -> Checked<()> {
         let (meaning, terms) = (self.checker.meaning, self.checker.terms);
         let bytes = meaning.unpacked(bytes);
-        let has_count = matches!(format, Format::Struct(it)
-            if it.fields.iter().any(|field| meaning.formats.counted_by(it, field).is_some()));
+        let has_count = matches!(format, Format::Struct(it) if meaning.has_delimiter(it));
         let (name, reads_contents) = match format {
             Format::Struct(it) => (&it.name.text, has_count || self.has_constant(it)),
             Format::Enum(it) => (&it.name.text, true),
@@ -129,7 +128,7 @@ impl<'a, 'w> Walk<'a, 'w> {
             &format!("a test whether bytes are a well-formed `{name}`, on which generated code branches or halts"),
             "bytes are parsed wherever a struct or an enum is expected: give a value of that type",
         );
-        // Nothing tests a count when a struct is built, so only its type vouches for that.
+        // Nothing tests a count, a varint or padding when a struct is built, so only its type vouches for that.
         let is_bytes = bytes.is(terms, |form| {
             parts(form, Some(format)).is_none()
                 || has_count && matches!(form, Form::Struct { indices: None, .. })
@@ -225,8 +224,12 @@ impl<'a, 'w> Walk<'a, 'w> {
             let value = match part {
                 Part::Constant(constant) => terms.public(terms.literal(constant)),
                 Part::Fixed(_) => meaning.part_of(bytes, Some(format), position, &Label::default()),
-                Part::Rest | Part::Counted(_) => {
+                Part::Rest if !matches!(format, Format::Struct(it) if meaning.has_delimiter(it)) => {
                     meaning.part_of(bytes, Some(format), position, &bytes.length)
+                }
+                Part::Counted(_) => meaning.part_of(bytes, Some(format), position, &bytes.length),
+                Part::Rest | Part::Prefixed(_) | Part::Varint | Part::Padding => {
+                    meaning.part_of(bytes, Some(format), position, &bytes.contents)
                 }
             };
             var.iter().for_each(|&var| self.bind(var, &value));

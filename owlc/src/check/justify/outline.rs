@@ -14,7 +14,7 @@ use crate::check::values::{Scope, Value};
 use crate::diagnostic::{Result, Span};
 use crate::resolve::TypeItem;
 use crate::settings::Mac;
-use crate::spec::{Cipher, Function, Scheme};
+use crate::spec::{Function, Scheme};
 use crate::syntax::ast::{self, Atom, Expr, ExprKind, Ident, Operation};
 
 /// Code that runs from top to bottom, and then gives `value`.
@@ -279,7 +279,7 @@ impl<'a> Reader<'a, '_> {
         };
         let algorithms = &meaning.formats.settings.algorithms;
         let mac_hash = (algorithms.mac == Mac::Hmac128).then_some(algorithms.hash);
-        let cipher = Cipher::ChaCha20Poly1305;
+        let cipher = algorithms.cipher;
         let scheme = match operation {
             Operation::PkEncrypt | Operation::PkDecrypt => Scheme::PublicKey,
             _ => Scheme::SharedKey,

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::AXIOMS;
+use crate::resolve::{Kind, Operator};
 use crate::settings::{Hash, Mac};
 use crate::spec::{Cipher, Function, Scheme};
 use crate::verify::merge::Mergeable;
@@ -10,6 +11,9 @@ use crate::verify::refusal::{Result, refuse};
 use crate::verify::rust::{Handle, Machine, Value};
 use crate::verify::term::{Node, Term, Terms};
 use crate::verify::trace::Effect;
+
+/// A scratch has no state that matters: Rust's borrows keep its value from changing while it is in use.
+pub(super) const SCRATCH: &str = "rt::Scratch";
 
 /// What an operand may be, or what a result is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,6 +113,7 @@ impl<'a> Call<'_, 'a> {
             }
             Value::Handle(_) => "Handle",
             Value::Ticket(..) => "Ticket",
+            Value::Variant(name, None) if name == SCRATCH => "Scratch",
             _ if method == "clone" => "Any",
             Value::Bytes { secret: true, .. } => "Bytes",
             Value::Variant(name, _) if name == "std::Some" || name == "std::None" => "Option",
@@ -225,6 +230,12 @@ impl<'a> Call<'_, 'a> {
             {
                 Ok(function(Mac::Hmac128, hash(inner)))
             }
+            Value::Variant(name, None) if name == "rt::Mac::Aes128" => {
+                Ok(function(Mac::Aes128, None))
+            }
+            Value::Variant(name, None) if name == "rt::Mac::ChaCha20" => {
+                Ok(function(Mac::ChaCha20, None))
+            }
             _ => self.wrong(index, "a MAC"),
         }
     }
@@ -237,6 +248,7 @@ impl<'a> Call<'_, 'a> {
             Value::Variant(name, _) if name == "rt::Cipher::XChaCha20Poly1305" => {
                 Ok(Cipher::XChaCha20Poly1305)
             }
+            Value::Variant(name, _) if name == "rt::Cipher::Aes128Gcm" => Ok(Cipher::Aes128Gcm),
             _ => self.wrong(index, "a cipher"),
         }
     }
@@ -285,6 +297,37 @@ impl<'a> Call<'_, 'a> {
         Ok(match self.machine.paths.call(function, operands)? {
             Ok(term) => result.of(term).ok(),
             Err(fault) => Value::fault(&format!("{fault:?}")),
+        })
+    }
+
+    /// One of the source's operators, on bytes of this secrecy. A width is a generic argument.
+    pub(super) fn operator(&self, operator: Operator, secrecy: Secrecy) -> Result<Value> {
+        let (_, kinds, result) = operator.signature();
+        let operand = |(index, kind): (usize, &Kind)| match kind {
+            _ if index == self.operands.len() => self.number(0),
+            Kind::Bytes => self.bytes(index, secrecy),
+            Kind::Number | Kind::Bool => self.int(index),
+        };
+        let operands = kinds
+            .iter()
+            .enumerate()
+            .map(operand)
+            .collect::<Result<Vec<_>>>()?;
+        let value = match (
+            self.machine
+                .paths
+                .call(Function::Operator(operator), &operands)?,
+            result,
+        ) {
+            (Err(fault), _) => return Ok(Value::fault(&format!("{fault:?}"))),
+            (Ok(term), Kind::Bool) => Value::Bool(term),
+            (Ok(term), Kind::Number) => Value::Int(term),
+            (Ok(term), Kind::Bytes) => secrecy.of(term),
+        };
+        Ok(if operator.may_halt() {
+            value.ok()
+        } else {
+            value
         })
     }
 

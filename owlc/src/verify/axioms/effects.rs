@@ -1,6 +1,7 @@
 //! The steps of axioms that read or change state: buffers, counters, slots and readers.
 
 use super::call::{Call, Public, Secrecy, Secret};
+use crate::resolve::Operator;
 use crate::spec::Function;
 use crate::verify::refusal::{Result, refuse};
 use crate::verify::rust::{Handle, Value};
@@ -122,24 +123,64 @@ impl Call<'_, '_> {
 
     /// The reader's next `length` bytes, if it has them.
     pub(super) fn read(&mut self, length: usize) -> Result<Option<(Term, Secrecy)>> {
+        self.read_some(self.terms().int(length))
+    }
+
+    /// Public bytes, as many as `operator` reads in `count`.
+    pub(super) fn read_counted(&mut self, operator: Operator, count: Term) -> Result<Value> {
+        let length = self.pure(Function::Operator(operator), &[count])?;
+        if self.cursor()?.1 != Public {
+            return self.wrong(0, "a reader of public bytes");
+        }
+        Ok(Value::option(
+            self.read_some(length)?.map(|(field, kind)| kind.of(field)),
+        ))
+    }
+
+    /// All but the last `later` bytes, if it has those.
+    pub(super) fn read_before(&mut self, later: Term) -> Result<Option<(Term, Secrecy)>> {
+        let (terms, (bytes, _, &mut start)) = (self.terms(), self.cursor()?);
+        let (taken, whole) = (
+            terms.apply(Function::Sum, &[start, later]),
+            terms.length(bytes),
+        );
+        if !self.decide(terms.apply(Function::AtMost, &[taken, whole]))? {
+            return Ok(None);
+        }
+        self.read_some(terms.apply(Function::Difference, &[whole, taken]))
+    }
+
+    /// Cuts the zeros off the end of a reader that has read nothing.
+    pub(super) fn padding(&mut self) -> Result<Value> {
         let (terms, (bytes, secrecy, &mut start)) = (self.terms(), self.cursor()?);
-        let end = terms.apply(Function::Sum, &[start, terms.int(length)]);
+        if start != terms.int(0) {
+            return self.wrong(0, "a reader at its first byte");
+        }
+        if secrecy == Secret {
+            self.release(Function::Unpadded, &[bytes]);
+        }
+        let [unpadded, padding] = terms.unpad(bytes);
+        if let Value::Handle(Handle::Reader(index)) = *self.operand(0) {
+            self.machine.readers[index].0 = unpadded;
+        }
+        Ok(secrecy.of(padding))
+    }
+
+    fn read_some(&mut self, length: Term) -> Result<Option<(Term, Secrecy)>> {
+        let (terms, (bytes, secrecy, &mut start)) = (self.terms(), self.cursor()?);
+        let end = terms.apply(Function::Sum, &[start, length]);
         if !self.decide(terms.apply(Function::AtMost, &[end, terms.length(bytes)]))? {
             return Ok(None);
         }
         *self.cursor()?.2 = end;
         Ok(Some((
-            terms.apply(Function::Slice, &[bytes, start, terms.int(length)]),
+            terms.apply(Function::Slice, &[bytes, start, length]),
             secrecy,
         )))
     }
 
     pub(super) fn rest(&mut self) -> Result<(Term, Secrecy)> {
         let (terms, (bytes, secrecy, &mut start)) = (self.terms(), self.cursor()?);
-        let length = terms.apply(Function::Difference, &[terms.length(bytes), start]);
-        Ok((
-            terms.apply(Function::Slice, &[bytes, start, length]),
-            secrecy,
-        ))
+        Ok((terms.after(bytes, start), secrecy))
     }
 }

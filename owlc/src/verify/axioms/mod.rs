@@ -9,11 +9,12 @@ mod effects;
 mod tests;
 
 pub(super) use call::Call;
-use call::{Any, Public, Secret};
+use call::{Any, Public, SCRATCH, Secret};
 
 use super::refusal::Result;
 use super::rust::{Handle, Value};
 use super::trace::Effect;
+use crate::resolve::Operator as Op;
 use crate::settings::CounterFormat;
 use crate::spec::Function::*;
 use crate::spec::Scheme;
@@ -37,7 +38,8 @@ pub(super) enum Yield {
 pub(super) fn yields(is_it: impl Fn(&str) -> bool) -> Option<Yield> {
     Some(match AXIOMS.iter().find(|it| is_it(it.0))?.0 {
         "rt::array" | "rt::secret_array" | "rt::sample" | "rt::kdf" | "rt::seal" | "rt::open"
-        | "Bytes.part" | "Reader.fixed" => Yield::Generic,
+        | "rt::expand" | "rt::to_be" | "rt::to_le" | "rt::scratch" | "Bytes.part"
+        | "Reader.fixed" => Yield::Generic,
         "rt::Secret::from_bytes"
         | "rt::declassify"
         | "Any.clone"
@@ -64,6 +66,32 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
     ("rt::equal", 2, |c| Ok(Value::Bool(c.pure(Equal, &c.each(0..2, Public)?)?))),
     ("rt::secret_equal", 3, |c| Ok(Value::Bool(c.reveal(Equal, &c.each(0..2, Any)?)?))),
 
+    ("rt::slice", 3, |c| c.operator(Op::Slice, Public)),
+    ("rt::secret_slice", 3, |c| c.operator(Op::Slice, Secret)),
+    ("rt::zeros", 1, |c| c.operator(Op::Zeros, Public)),
+
+    // Numbers.
+    ("rt::at_most", 2, |c| c.operator(Op::AtMost, Public)),
+    ("std::usize::saturating_sub", 2, |c| c.operator(Op::Minus, Public)),
+    ("rt::bit_and", 2, |c| c.operator(Op::BitAnd, Public)),
+    ("rt::bit_or", 2, |c| c.operator(Op::BitOr, Public)),
+    ("rt::from_be", 1, |c| c.operator(Op::FromBig, Public)),
+    ("rt::from_le", 1, |c| c.operator(Op::FromLittle, Public)),
+    ("rt::from_varint", 1, |c| c.operator(Op::FromVarint, Public)),
+    ("rt::varint_length", 1, |c| c.operator(Op::VarintLength, Public)),
+    ("rt::to_be", 1, |c| c.operator(Op::ToBig, Public)),
+    ("rt::to_le", 1, |c| c.operator(Op::ToLittle, Public)),
+    ("rt::to_varint", 1, |c| c.operator(Op::ToVarint, Public)),
+
+    // The methods of a scratch mean what the functions of their names do.
+    ("rt::scratch", 0, |_| Ok(Value::variant(SCRATCH, None))),
+    ("Scratch.concat", 2, |c| Ok(Public.of(c.joined(1, Public)?))),
+    ("Scratch.secret_concat", 2, |c| Ok(Secret.of(c.joined(1, Any)?))),
+    ("Scratch.xor", 3, |c| Ok(Public.of(c.pure(Xor, &c.each(1..3, Public)?)?))),
+    ("Scratch.secret_xor", 3, |c| Ok(Secret.of(c.pure(Xor, &c.each(1..3, Any)?)?))),
+    ("Scratch.seal_vec", 6, |c| c.may_halt(Seal(c.cipher(1)?), &c.each(2..6, Any)?, Public)),
+    ("Scratch.open_vec", 7, |c| Ok(Value::option(c.open(1)?.map(|text| Secret.of(text))))),
+
     // Secrets.
     ("rt::classify", 1, |c| Ok(Secret.of(c.bytes(0, Any)?))),
     ("rt::Secret::from_bytes", 1, |c| Ok(Secret.of(c.bytes(0, Any)?))),
@@ -84,6 +112,10 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
     ("rt::kdf", 4, |c| {
         let operands = [c.bytes(1, Any)?, c.joined(2, Any)?, c.joined(3, Any)?, c.declared_length()?];
         Ok(Secret.of(c.pure(Kdf(c.hash(0)?), &operands)?))
+    }),
+    ("rt::expand", 3, |c| {
+        let operands = [c.bytes(1, Any)?, c.joined(2, Any)?, c.declared_length()?];
+        Ok(Secret.of(c.pure(Expand(c.hash(0)?), &operands)?))
     }),
     ("rt::mac", 3, |c| c.may_halt(c.mac(0, Mac)?, &[c.bytes(1, Any)?, c.joined(2, Any)?], Public)),
     ("rt::secret_mac", 3, |c| c.may_halt(c.mac(0, Mac)?, &[c.bytes(1, Any)?, c.joined(2, Any)?], Secret)),
@@ -173,6 +205,11 @@ const AXIOMS: &[(&str, usize, Axiom)] = &[
         }
         Ok(Value::option(c.decide(c.pure(Equal, &operands)?)?.then_some(kind.of(rest))))
     }),
+    ("Reader.varint", 1, |c| c.rest().and_then(|(rest, _)| c.read_counted(Op::VarintLength, rest))),
+    ("Reader.prefixed", 2, |c| c.read_counted(Op::FromBig, c.bytes(1, Public)?)),
+    ("Reader.varint_prefixed", 2, |c| c.read_counted(Op::FromVarint, c.bytes(1, Public)?)),
+    ("Reader.before", 1, |c| Ok(Value::option(c.read_before(c.number(0)?)?.map(|(field, kind)| kind.of(field))))),
+    ("Reader.padding", 1, |c| c.padding()),
     ("Reader.end", 1, |c| {
         let is_empty = c.terms().has_length(c.rest()?.0, 0);
         Ok(Value::option(c.decide(is_empty)?.then_some(Value::UNIT)))

@@ -16,7 +16,7 @@ use super::term::{Sort, Term};
 use super::trace::{Effect, Release, Trace};
 use crate::concrete::ir::{Routine, Secrecy, Type, Var};
 use crate::diagnostic::Span;
-use crate::settings::KEY_LENGTH;
+use crate::resolve::Operator;
 use crate::spec::{Alternative, Fault, Function, Node, Part, Tree};
 
 /// By counter.
@@ -353,7 +353,8 @@ impl<'a> Meaning<'a> {
             }
             Node::Nonce { counter, key } => {
                 let key = self.expr(key)?;
-                let key = self.fit(key, &Type::Bytes(Secrecy::Secret, Some(KEY_LENGTH)))?;
+                let length = self.subject.settings.algorithms.cipher.key_length();
+                let key = self.fit(key, &Type::Bytes(Secrecy::Secret, Some(length)))?;
                 self.nonces.push((counter.clone(), key.leaf()?, self.span));
                 let nonce = self.read_counter(counter);
                 *self.increments.entry(counter.clone()).or_default() += 1;
@@ -364,16 +365,49 @@ impl<'a> Meaning<'a> {
     }
 
     /// Binds the alternative's parts, and says whether `bytes` is made of them.
-    fn parses(&mut self, bytes: Term, alternative: &Alternative, declassify: bool) -> Result<bool> {
+    fn parses(
+        &mut self,
+        mut bytes: Term,
+        alternative: &Alternative,
+        declassify: bool,
+    ) -> Result<bool> {
         let terms = &self.paths.terms;
+        let mut parts = &alternative.parts[..];
+        if let [earlier @ .., (Part::Padding, var)] = parts {
+            if declassify {
+                self.trace.release(Function::Unpadded, &[bytes], &self.span);
+            }
+            let [unpadded, padding] = terms.unpad(bytes);
+            var.iter()
+                .for_each(|var| self.set(*var, Datum::Leaf(padding)));
+            (bytes, parts) = (unpadded, earlier);
+        }
+        let number = |operator, of| terms.apply(Function::Operator(operator), &[of]);
         let (mut start, mut holds, whole) =
             (terms.int(0), terms.boolean(true), terms.length(bytes));
         let (mut fills, mut fields) = (Function::Equal, Vec::new());
-        for (part, var) in &alternative.parts {
+        for (position, (part, var)) in parts.iter().enumerate() {
+            let later = parts[position + 1..].iter().map(|it| &it.0);
             let length = match part {
                 Part::Constant(constant) => terms.int(constant.len()),
                 Part::Fixed(length) => terms.int(*length),
-                Part::Rest | Part::Counted(_) => terms.apply(Function::Difference, &[whole, start]),
+                Part::Rest | Part::Counted(_) => {
+                    let taken = terms.apply(
+                        Function::Sum,
+                        &[start, terms.int(Part::fixed_length(later))],
+                    );
+                    terms.apply(Function::Difference, &[whole, taken])
+                }
+                Part::Varint if !declassify => {
+                    number(Operator::VarintLength, terms.after(bytes, start))
+                }
+                Part::Prefixed(at) if !declassify && *at < position => match parts[*at].0 {
+                    Part::Varint => number(Operator::FromVarint, fields[*at]),
+                    _ => number(Operator::FromBig, fields[*at]),
+                },
+                Part::Varint | Part::Prefixed(_) | Part::Padding => {
+                    return refuse("no parser finds this field");
+                }
             };
             let mut field = terms.apply(Function::Slice, &[bytes, start, length]);
             let test = match part {
@@ -389,7 +423,7 @@ impl<'a> Meaning<'a> {
                         test => test,
                     }
                 }
-                Part::Fixed(_) | Part::Rest => None,
+                _ => None,
             };
             fields.push(field);
             if let Some(operands) = test {
@@ -406,7 +440,9 @@ impl<'a> Meaning<'a> {
                 self.set(*var, Datum::Leaf(field));
             }
             match part {
-                Part::Rest | Part::Counted(_) => fills = Function::AtMost,
+                Part::Rest | Part::Counted(_) if position + 1 == parts.len() => {
+                    fills = Function::AtMost
+                }
                 _ => start = terms.apply(Function::Sum, &[start, length]),
             }
         }

@@ -96,6 +96,9 @@ struct Dependencies {
 #[serde(deny_unknown_fields)]
 struct Runtime {
     path: String,
+    /// Cargo insists that the package at `path` has this name.
+    #[serde(default, rename = "package")]
+    _package: String,
     #[serde(default, rename = "features")]
     _features: Vec<String>,
 }
@@ -162,7 +165,11 @@ pub(super) fn sources<'a>(
         return place(&path).refuse(format!("the runtime must be the one at `{expected}`"));
     }
     if runtime.is_none() {
-        check_copy_of_runtime(files, directory)?;
+        let name = manifest
+            .package
+            .get(&PackageKey::Name)
+            .and_then(toml::Value::as_str);
+        check_copy_of_runtime(files, directory, name.unwrap_or_default())?;
     }
     for path in ACTED_ON.map(|name| directory.join(name)) {
         if path.symlink_metadata().is_ok() {
@@ -175,8 +182,8 @@ pub(super) fn sources<'a>(
     Ok(sources.collect())
 }
 
-fn check_copy_of_runtime(files: &Files, directory: &Path) -> Result<()> {
-    let mut expected: Files = vendor::files().collect();
+fn check_copy_of_runtime(files: &Files, directory: &Path, owner: &str) -> Result<()> {
+    let mut expected: Files = vendor::files(owner).collect();
     for (name, text) in files
         .iter()
         .filter(|(name, _)| name.starts_with(vendor::DIRECTORY))

@@ -161,6 +161,8 @@ impl Crate {
                 Some(format!("rt::{name}"))
             }
             ["crate", name] => within(ROOT, name),
+            // Every module is a child of the root.
+            ["super", name] if module != ROOT => within(ROOT, name),
             [inner, name] if module == ROOT => {
                 within(inner, name).filter(|it| it.starts_with("own::"))
             }

@@ -1,9 +1,13 @@
 //! The values of terms, computed from libcrux's portable crates and not through the runtime.
+//! AES-GCM and the masks have only one implementation, which the RFCs' vectors test.
 
 use libcrux_chacha20poly1305::{self as chacha, xchacha20_poly1305 as xchacha};
 
+use owl_runtime::{gcm, mask};
+
 use super::Prediction;
 use super::world::{Outcome, World};
+use crate::resolve::Operator as Op;
 use crate::settings::{CounterFormat, Hash, Mac};
 use crate::spec::{Cipher, Function, Scheme};
 use crate::verify::rust::Value;
@@ -55,6 +59,9 @@ impl<'a> Evaluator<'a> {
                     self.bytes(term).len() as u128,
                     self.int(self.terms.length(term))
                 );
+            }
+            if let Some((least, greatest)) = self.terms.range(term) {
+                assert!((least..=greatest).contains(&self.int(term)));
             }
             if let Some(consequence) = self.terms.consequence(term) {
                 assert!(!self.boolean(term) || self.boolean(consequence));
@@ -199,6 +206,36 @@ fn apply(function: Function, operands: &[Node]) -> Node {
         (Encode(CounterFormat::Be96), [Int(n)]) => {
             Bytes((0..12).rev().map(|at| (n >> (8 * at)) as u8).collect())
         }
+        (Operator(Op::BitAnd), [Int(a), Int(b)]) => Int(a & b),
+        (Operator(Op::BitOr), [Int(a), Int(b)]) => Int(a | b),
+        (Operator(Op::FromBig), [Bytes(a)]) => Int(number(a.iter())),
+        (Operator(Op::FromLittle), [Bytes(a)]) => Int(number(a.iter().rev())),
+        (Operator(Op::FromVarint), [Bytes(a)]) => {
+            Int(number(a.iter()) % (1 << (8 * a.len().clamp(1, 8) - 2)))
+        }
+        (Operator(Op::VarintLength), [Bytes(a)]) => {
+            Int([1, 2, 4, 8][a.first().map_or(0, |it| usize::from(it / 64))])
+        }
+        (Operator(Op::ToBig), [Int(n), Int(width)]) => {
+            Bytes((0..*width).rev().map(|at| (n >> (8 * at)) as u8).collect())
+        }
+        (Operator(Op::ToLittle), [Int(n), Int(width)]) => {
+            Bytes((0..*width).map(|at| (n >> (8 * at)) as u8).collect())
+        }
+        (Operator(Op::ToVarint), [Int(n)]) => Bytes(match *n {
+            ..0x40 => vec![*n as u8],
+            0x40..0x4000 => (*n as u16 | 1 << 14).to_be_bytes().to_vec(),
+            0x4000..0x4000_0000 => (*n as u32 | 2 << 30).to_be_bytes().to_vec(),
+            _ => (*n as u64 | 3 << 62).to_be_bytes().to_vec(),
+        }),
+        (Operator(Op::Zeros), [Int(n)]) => Bytes(vec![0; *n as usize]),
+        (Unpadded, [Bytes(a)]) => Int(a
+            .iter()
+            .rposition(|it| *it != 0)
+            .map_or(0, |at| at as u128 + 1)),
+        (Expand(hash), [Bytes(key), Bytes(info), Int(n)]) => {
+            Bytes(expand(hash, key, info, *n as usize))
+        }
         (Hash(hash), [Bytes(a)]) => Bytes(digest(hash, a)),
         (Hmac(hash), [Bytes(key), Bytes(a)]) => Bytes(hmac(hash, key, a)),
         (Kdf(hash), [Bytes(salt), Bytes(ikm), Bytes(info), Int(n)]) => {
@@ -243,6 +280,11 @@ fn apply(function: Function, operands: &[Node]) -> Node {
     }
 }
 
+/// Of more than eight digits, the last eight count.
+fn number<'a>(digits: impl Iterator<Item = &'a u8>) -> u128 {
+    digits.fold(0, |high, low| (high * 256 + u128::from(*low)) & GREATEST)
+}
+
 const BASE_POINT: [u8; 32] = *b"\x09\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
 fn blake2s(key: &[u8], message: &[u8], length: u8) -> Option<Vec<u8>> {
@@ -282,9 +324,12 @@ fn hmac(hash: Hash, key: &[u8], message: &[u8]) -> Vec<u8> {
 }
 
 fn hkdf(hash: Hash, salt: &[u8], ikm: &[u8], info: &[u8], length: usize) -> Vec<u8> {
-    let key = hmac(hash, salt, ikm);
+    expand(hash, &hmac(hash, salt, ikm), info, length)
+}
+
+fn expand(hash: Hash, key: &[u8], info: &[u8], length: usize) -> Vec<u8> {
     let blocks = (1..=u8::MAX).scan(Vec::new(), |block, number| {
-        *block = hmac(hash, &key, &[block, info, &[number]].concat());
+        *block = hmac(hash, key, &[block, info, &[number]].concat());
         Some(block.clone())
     });
     blocks.flatten().take(length).collect()
@@ -292,6 +337,10 @@ fn hkdf(hash: Hash, salt: &[u8], ikm: &[u8], info: &[u8], length: usize) -> Vec<
 
 fn mac(kind: Mac, hash: Option<Hash>, key: &[u8], message: &[u8]) -> Option<Vec<u8>> {
     match kind {
+        Mac::Aes128 => Some(mask::aes128(key.try_into().ok()?, message.try_into().ok()?).to_vec()),
+        Mac::ChaCha20 => {
+            Some(mask::chacha20(key.try_into().ok()?, message.try_into().ok()?).to_vec())
+        }
         Mac::Hmac128 => Some(hmac(hash?, key, message)[..16].to_vec()),
         Mac::Blake2s128 => blake2s(key, message, 16).filter(|_| !key.is_empty()),
     }
@@ -305,28 +354,72 @@ fn padded<const N: usize>(nonce: &[u8]) -> Option<[u8; N]> {
 }
 
 fn seal(cipher: Cipher, key: &[u8], nonce: &[u8], text: &[u8], aad: &[u8]) -> Option<Vec<u8>> {
-    let (key, mut sealed) = (key.try_into().ok()?, vec![0; text.len() + 16]);
+    let mut sealed = vec![0; text.len() + 16];
     match cipher {
         Cipher::ChaCha20Poly1305 => {
-            chacha::encrypt(key, text, &mut sealed, aad, &padded(nonce)?).ok()?
+            _ = chacha::encrypt(
+                key.try_into().ok()?,
+                text,
+                &mut sealed,
+                aad,
+                &padded(nonce)?,
+            )
+            .ok()?
         }
         Cipher::XChaCha20Poly1305 => {
-            xchacha::encrypt(key, text, &mut sealed, aad, &padded(nonce)?).ok()?
+            _ = xchacha::encrypt(
+                key.try_into().ok()?,
+                text,
+                &mut sealed,
+                aad,
+                &padded(nonce)?,
+            )
+            .ok()?
         }
-    };
+        Cipher::Aes128Gcm => gcm::seal(
+            key.try_into().ok()?,
+            &padded(nonce)?,
+            aad,
+            text,
+            &mut sealed,
+        )
+        .ok()?,
+    }
     Some(sealed)
 }
 
 fn open(cipher: Cipher, key: &[u8], nonce: &[u8], sealed: &[u8], aad: &[u8]) -> Option<Vec<u8>> {
-    let (key, mut text) = (key.try_into().ok()?, vec![0; sealed.len().checked_sub(16)?]);
+    let mut text = vec![0; sealed.len().checked_sub(16)?];
     match cipher {
         Cipher::ChaCha20Poly1305 => {
-            chacha::decrypt(key, &mut text, sealed, aad, &padded(nonce)?).ok()?
+            _ = chacha::decrypt(
+                key.try_into().ok()?,
+                &mut text,
+                sealed,
+                aad,
+                &padded(nonce)?,
+            )
+            .ok()?
         }
         Cipher::XChaCha20Poly1305 => {
-            xchacha::decrypt(key, &mut text, sealed, aad, &padded(nonce)?).ok()?
+            _ = xchacha::decrypt(
+                key.try_into().ok()?,
+                &mut text,
+                sealed,
+                aad,
+                &padded(nonce)?,
+            )
+            .ok()?
         }
-    };
+        Cipher::Aes128Gcm => gcm::open(
+            key.try_into().ok()?,
+            &padded(nonce)?,
+            aad,
+            sealed,
+            &mut text,
+        )
+        .ok()?,
+    }
     Some(text)
 }
 

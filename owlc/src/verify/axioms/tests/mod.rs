@@ -102,6 +102,27 @@ fn cases() -> Vec<Case> {
         (Reader::new(&a).counted(b"\x04"), Reader::new(b"four").counted(b"\0\x04"));
         (Reader::new(&a).counted(b"\x01\x04"), Reader::new(&a).counted(b""));
         SecretReader::new(&secret, Declassify).counted(&Secret::from_bytes(b"\0\0\0\0\0\0\0\x20"));
+        (rt::slice(&a, 1, 3), rt::secret_slice(&secret, n, rt::length(&a)));
+        (rt::zeros(rt::length(&a)), (rt::zeros(65537), rt::length(&rt::zeros(65536)?)));
+        ((rt::at_most(n, 1), usize::saturating_sub(n, 2)), (rt::bit_and(n, 258), rt::bit_or(n, 258)));
+        ((rt::from_be(&a), rt::from_le(&a)), (rt::from_varint(&a), rt::varint_length(&a)));
+        ((rt::to_be::<2>(n), rt::to_be::<12>(n)), (rt::to_le::<3>(rt::from_be(&a)?), rt::to_le::<2>(258)));
+        (rt::concat([&rt::to_varint(rt::from_le(&a)?)?]), rt::concat([&rt::to_varint(n)?]));
+        { let okm: Secret<44> = rt::expand(Hash::Sha256, &secret, [&a, &b]); okm };
+        rt::mac(Mac::Aes128, &key.part::<0, 16>(), [&a, &b])?;
+        (rt::mac(Mac::ChaCha20, key, [&a]), rt::mac(Mac::Aes128, &secret, [&key.part::<0, 16>()]));
+        { let (cipher, key) = (Cipher::Aes128Gcm, key.part::<0, 16>());
+          rt::open_vec(cipher, &key, &a, &rt::seal_vec(cipher, &key, &a, &secret, &b)?, &c, Declassify) };
+        rt::seal_vec(Cipher::Aes128Gcm, &secret, b"nonce", &a, &b)?;
+        (rt::scratch::<1536>().concat([&a, &b]), rt::scratch::<1536>().secret_concat([&secret, &a]));
+        (rt::scratch::<1536>().xor(&a, &b), rt::scratch::<1536>().secret_xor(&secret, &a));
+        (rt::scratch::<1600>().concat([&a, &rt::zeros(1530)?]), rt::scratch::<1536>().secret_concat([&rt::zeros(1530)?, &secret]));
+        rt::scratch::<1536>().open_vec(Cipher::ChaCha20Poly1305, key, &a,
+            &rt::scratch::<1536>().seal_vec(Cipher::ChaCha20Poly1305, key, &a, &secret, &b)?, &c, Declassify);
+        { let mut reader = Reader::new(&a); (reader.varint(), (reader.prefixed(b"\0\x03"), reader.rest())) };
+        { let mut reader = Reader::new(&a); (reader.varint_prefixed(b"\x40\x04"), reader.before::<8>()) };
+        { let mut reader = Reader::new(&a); (reader.padding(), (reader.before::<1>(), reader.rest())) };
+        { let mut reader = SecretReader::new(b"\0a\0\0", Declassify); (reader.padding(), (reader.before::<1>(), reader.rest())) };
         output.write([&a, &b])?;
         output.write_sealed([&a], Cipher::ChaCha20Poly1305, key, b"nonce", &secret, &b)?;
         { network.send(a).ok_or(Fault::Network)?; network.receive().ok_or(Fault::Network)? };
