@@ -102,6 +102,7 @@ fn function(item: &syn::ItemFn, module: &str) -> Option<Function> {
                 format!("caller.plain::<Option<Vec<u8>>>({name:?})?"),
                 "@.as_deref()",
             ),
+            _ if is_declared(&ty) && ty.matches('<').count() > 1 => return None,
             _ if let Some(ty) = inside(&ty, "Ticket<'_,") => {
                 (state(ty), "ticket(@.try_borrow().ok()?.as_ref()?)?")
             }
