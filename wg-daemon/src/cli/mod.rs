@@ -21,7 +21,7 @@ use ipnet::IpNet;
 
 use crate::cli::error::Error;
 use crate::cli::options::{Descriptors, KeyFile, Options, parse_interface_name};
-use crate::platform::log;
+use crate::platform::{dns, log};
 use crate::{daemon, manager, uapi};
 
 /// A userspace WireGuard daemon.
@@ -134,6 +134,7 @@ fn parse_prefixes(text: &str) -> Result<Prefixes, String> {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
+    dns::avoid_host_modules();
     let parsed = parse(&std::env::args_os().collect::<Vec<_>>());
     let outcome = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
         Ok((cli, matches)) => run(cli, &matches),

@@ -53,6 +53,25 @@ impl Settings {
     }
 }
 
+/// Keeps a static program to /etc/hosts and DNS, which are built into it. For any other source in
+/// nsswitch.conf it would load the host's module and a second C library, and might crash.
+///
+/// It must precede every thread.
+pub fn avoid_host_modules() {
+    #[cfg(target_env = "gnu")]
+    {
+        use libc::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, sources: *const c_char) -> c_int;
+        }
+        // SAFETY: the call has no precondition. It gives the dynamic loader's address, if any.
+        if unsafe { libc::getauxval(libc::AT_BASE) } == 0 {
+            // SAFETY: both strings end in a zero byte, and no look-up is under way.
+            unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+        }
+    }
+}
+
 /// Asks the system's resolver. An error of the kind `NotFound` means that the name does not
 /// exist; any other may pass.
 pub async fn look_up(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
