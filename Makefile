@@ -5,10 +5,11 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 SHELL_SCRIPTS = $(shell find . \( -name target -o -name .git \) -prune -o -type f -size -64k -exec \
 	awk '/^.!.*[ \/](ba)?sh( |$$)/ || FILENAME ~ /\.sh$$/ { print FILENAME } { nextfile }' {} +)
 C_SOURCES = $(wildcard wg-daemon/ffi/tests/c/*.[ch] benches/library/*.c)
+AS_ROOT = --config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/test-runner']"
 PREFIX ?= /usr/local
 LIB_BUILT = $(TARGET)/library
 
-.PHONY: lib install-lib
+.PHONY: dist test-dist lib install-lib
 .PHONY: help setup demo test lint generate bench fuzz search studies deb
 .NOTPARALLEL:
 
@@ -22,11 +23,13 @@ help:
 	@echo 'make search    look for programs that owlc gets wrong, for an hour; ARGS="--seeds 200" is shorter'
 	@echo 'make studies   check and verify every Owl model, and print sizes and times'
 	@echo 'make deb       build target/debian/wg-daemon_*.deb'
+	@echo 'make dist      build static programs, .debs and images in target/dist; ARGS=arm64 builds only that'
+	@echo 'make test-dist test all of those, the arm64 ones under QEMU'
 	@echo 'make lib       build the C library; make install-lib PREFIX=/usr/local then installs it'
 	@echo 'make setup     only install what all of these need'
 
 setup:
-	@scripts/setup demo test lint bench deb
+	@scripts/setup demo test lint bench deb dist test-dist
 
 demo:
 	@scripts/setup demo
@@ -41,8 +44,7 @@ test:
 	cargo test --locked --workspace --no-run
 	scripts/install-go-example '$(TARGET)/debug/deps' '$(TARGET)/installed' --with-tests
 	WG_DAEMON='$(TARGET)/installed/bin/wg-daemon' WG_INSTALLED='$(TARGET)/installed' \
-		cargo test --locked --workspace --no-fail-fast \
-		--config "target.'cfg(unix)'.runner = ['$(CURDIR)/scripts/test-runner']" -- $(ARGS)
+		cargo test --locked --workspace --no-fail-fast $(AS_ROOT) -- $(ARGS)
 
 lint:
 	@scripts/setup lint
@@ -98,3 +100,14 @@ deb:
 	cargo build --locked --release --package wg-daemon
 	scripts/notices host-tuple >'$(TARGET)/release/notices'
 	scripts/deb '$(TARGET)/release/wg-daemon' '$(TARGET)/debian' '$(TARGET)/release/notices'
+
+dist:
+	@ARCHITECTURES='$(ARGS)' scripts/setup dist
+	scripts/dist '$(TARGET)' $(ARGS)
+
+test-dist:
+	@scripts/setup test dist test-dist
+	scripts/dist '$(TARGET)'
+	scripts/cross-tests '$(TARGET)/arm64-tests'
+	WG_DIST='$(TARGET)/dist' WG_ARM64_TESTS='$(TARGET)/arm64-tests' \
+		cargo test --locked --workspace --test dist $(AS_ROOT) -- --ignored $(ARGS)
