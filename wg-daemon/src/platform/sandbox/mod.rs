@@ -29,6 +29,8 @@ pub fn enter(exceptions: Exceptions) {
             log::warn!("cannot {what}: {error}; carrying on without that protection");
         }
     };
+    // In a static program the getrandom crate reads /dev/urandom, which it opens on first use.
+    let _ = getrandom::u32();
     attempt("drop capabilities", drop_capabilities());
     attempt(
         "set no_new_privs",
