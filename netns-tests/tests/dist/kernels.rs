@@ -1,21 +1,14 @@
 //! The shipped programs inside each architecture's own kernel, against that kernel's WireGuard.
 
-use std::fs;
-
 use netns_tests::{Architecture, Guest, Key, KeyPair, Namespace};
 
 use crate::{directory, unpack};
 
-const PROGRAMS: [&str; 2] = ["/static/wg-daemon", "/deb/usr/bin/wg-daemon"];
-
 #[test]
 #[ignore = "run by `make test-dist`"]
-fn arm64_passes_the_vectors_and_runs_tunnels_in_its_sandbox() {
-    let host = Namespace::new();
-    let files = unpack(&host, Architecture::Arm64);
-    let tests = directory("WG_ARM64_TESTS").join("primitives");
-    fs::copy(tests, files.path().join("primitives")).unwrap();
-    let mut guest = Guest::boot(&host, Architecture::Arm64, Some(files.path()));
+fn arm64_passes_the_vectors_of_the_primitives() {
+    let (host, tests) = (Namespace::new(), directory("WG_ARM64_TESTS"));
+    let mut guest = Guest::boot(&host, Architecture::Arm64, Some(&tests));
     assert_eq!(guest.run("uname -m"), "aarch64");
 
     let report = guest.run("/primitives --color never");
@@ -25,9 +18,17 @@ fn arm64_passes_the_vectors_and_runs_tunnels_in_its_sandbox() {
     ] {
         assert!(report.contains(&format!("::{test} ... ok")), "{report}");
     }
-    for program in PROGRAMS {
-        run_tunnel(&mut guest, program, "neon");
-    }
+}
+
+#[test]
+#[ignore = "run by `make test-dist`"]
+fn arm64_runs_a_tunnel_in_its_sandbox() {
+    let host = Namespace::new();
+    let files = unpack(&host, Architecture::Arm64);
+    let mut guest = Guest::boot(&host, Architecture::Arm64, Some(files.path()));
+    run_tunnel(&mut guest, "neon");
+    // The package's program is the same code, so it need only load.
+    guest.run("/deb/usr/bin/wg-daemon key new");
 }
 
 #[test]
@@ -36,11 +37,12 @@ fn amd64_runs_a_tunnel_on_a_cpu_without_avx() {
     let host = Namespace::new();
     let files = unpack(&host, Architecture::Amd64);
     let mut guest = Guest::boot(&host, Architecture::Amd64, Some(files.path()));
-    run_tunnel(&mut guest, PROGRAMS[0], "portable");
+    run_tunnel(&mut guest, "portable");
 }
 
 /// The kernel's link is in a second namespace, and its socket on the first one's loopback.
-fn run_tunnel(guest: &mut Guest, program: &str, cipher: &str) {
+fn run_tunnel(guest: &mut Guest, cipher: &str) {
+    let program = "/static/wg-daemon";
     let (ours, theirs, preshared) = (KeyPair::generate(), KeyPair::generate(), Key::random());
     let (our_secret, our_key) = (ours.private, ours.public);
     let (their_secret, their_key) = (theirs.private, theirs.public);
@@ -92,12 +94,9 @@ fn run_tunnel(guest: &mut Guest, program: &str, cipher: &str) {
          nsenter -nfar ip link delete wg1; umount far; {}",
         until("! pidof strace")
     ));
-    // The C library tries clone3 first, and is meant to be refused. So the trace shows refusals.
-    let refused = guest.run("grep ENOSYS /tmp/trace");
-    assert!(
-        refused.lines().all(|line| line.contains("clone3")),
-        "{refused}"
-    );
+    guest.run("grep -q EAGAIN /tmp/trace");
+    // Some C libraries try clone3 first, and are meant to be refused.
+    assert_eq!(guest.run("grep ENOSYS /tmp/trace | sed /clone3/d"), "");
 }
 
 /// A command that waits for `condition`, and fails if it does not come.
