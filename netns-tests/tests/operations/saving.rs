@@ -10,7 +10,7 @@ const FILE: &str = "wireguard/wg0.conf";
 /// Puts a directory on a small disk of its own, which `fill` then fills.
 pub const SMALL_DISK: &str = "
     shrink() { mkdir -p $1; cp -a $1 held; mount -t tmpfs -o size=256k tmpfs $1; cp -a held/. $1; rm -r held; }
-    fill() { cat /dev/zero >$1/filler 2>/dev/null || true; }";
+    fill() { head -c 1M /dev/zero >$1/filler 2>/dev/null || true; }";
 
 fn keys<const N: usize>() -> [String; N] {
     std::array::from_fn(|_| Key::random().to_string())
