@@ -80,6 +80,7 @@ impl End {
         Poll::Pending
     }
 
+    #[cfg(test)]
     pub fn poll_end(&mut self) -> Poll<io::Result<()>> {
         let ended = self.change(|it| it.poll_end(&Context::from_waker(Waker::noop())));
         ended.unwrap_or(Poll::Pending)
