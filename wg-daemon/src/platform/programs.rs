@@ -12,6 +12,8 @@ use std::{env, ffi::OsStr};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::{self, Pid};
+use rustix::process::{self, PidfdFlags};
+use tokio::io::unix::AsyncFd;
 use tokio::process::{Child, Command};
 
 /// Searched after PATH, which under sudo or cron may lack them.
@@ -102,6 +104,15 @@ pub fn kill(pid: u32) -> io::Result<()> {
     let pid = i32::try_from(pid).ok().filter(|pid| *pid > 0);
     let pid = Pid::from_raw(pid.ok_or(io::ErrorKind::InvalidInput)?);
     Ok(signal::kill(pid, Signal::SIGKILL)?)
+}
+
+/// Returns once a process has closed its last file, or at once if it cannot be watched.
+pub async fn wait_for_exit(pid: u32) {
+    let pid = i32::try_from(pid).ok().and_then(process::Pid::from_raw);
+    let handle = pid.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
+    if let Some(Ok(handle)) = handle.map(AsyncFd::new) {
+        let _ = handle.readable().await;
+    }
 }
 
 /// The parent of a process, if we may see it.

@@ -101,7 +101,12 @@ impl Client {
 
     /// Whether the daemon's process ends within `limit`.
     pub async fn ends_within(&mut self, limit: Duration) -> bool {
-        timeout(limit, self.stream.read(&mut [0])).await.is_ok()
+        let has_hung_up = timeout(limit, self.stream.read(&mut [0])).await.is_ok();
+        // It hangs up before it closes its queues, and the link lasts until the last is closed.
+        if let Some(pid) = self.pid().filter(|_| has_hung_up) {
+            let _ = timeout(limit, platform::programs::wait_for_exit(pid)).await;
+        }
+        has_hung_up
     }
 
     /// Makes the daemon keep the names that we set from other clients' `get`.
