@@ -139,7 +139,9 @@ impl Namespace {
 
     /// Starts one command line in the background.
     pub fn spawn(&self, line: &str) -> Process {
-        Process::spawn(self.command("bash").args(["-c", &format!("exec {line}")]))
+        // Under nohup, or in a shell's background, it would inherit signals that are ignored.
+        let shell = ["--default-signal", "bash", "-c", &format!("exec {line}")];
+        Process::spawn(self.command("env").args(shell))
     }
 
     /// Whether a link of this name is here.
