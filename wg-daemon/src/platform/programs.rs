@@ -13,6 +13,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::{self, Pid};
 use rustix::process::{self, PidfdFlags};
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::process::{Child, Command};
 
@@ -110,7 +111,9 @@ pub fn kill(pid: u32) -> io::Result<()> {
 pub async fn wait_for_exit(pid: u32) {
     let pid = i32::try_from(pid).ok().and_then(process::Pid::from_raw);
     let handle = pid.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
-    if let Some(Ok(handle)) = handle.map(AsyncFd::new) {
+    // SAFETY: the descriptor is owned, so it stays open for as long as it is registered.
+    let watch = |handle| unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) };
+    if let Some(Ok(handle)) = handle.map(watch) {
         let _ = handle.readable().await;
     }
 }
