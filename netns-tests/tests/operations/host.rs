@@ -260,3 +260,13 @@ fn the_last_of_two_full_tunnels_switches_off_what_the_first_switched_on() {
     site.expect_processes(0);
     assert_same(&site.surroundings(), &before, "down");
 }
+
+#[test]
+fn a_read_only_setting_is_refused_with_the_flag_for_a_container() {
+    let site = Site::new();
+    site.configure("", FULL_TUNNEL);
+    site.namespace
+        .sysctl("net/ipv4/conf/all/src_valid_mark", "0");
+    let up = "mount --bind -o ro /proc/sys /proc/sys; wg-daemon up wg0";
+    site.refuse(up, "with --sysctl net.ipv4.conf.all.src_valid_mark=1");
+}

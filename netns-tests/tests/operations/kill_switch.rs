@@ -155,6 +155,45 @@ fn it_survives_a_flush_and_lets_the_endpoint_resolve_after_a_crash() {
 }
 
 #[test]
+fn it_is_armed_while_up_waits_for_a_name_and_goes_if_up_fails() {
+    let site = Site::new();
+    let dns = NameServer::start(&site);
+    let by_name = "AllowedIPs = 0.0.0.0/0, ::/0\nEndpoint = slow.example:51820";
+    site.configure("", by_name);
+    let before = site.surroundings();
+    let up = site.spawn("wg-daemon up --foreground wg0 --kill-switch");
+    wait_until("the first query", || dns.queries() > 0);
+    let socket = site.namespace.udp(([0; 4], 0));
+    assert!(socket.send_to(b"plain", ("198.18.0.2", 9)).is_err());
+    site.refuse("wg-daemon status wg0 --check", "");
+    site.signal(site.processes()[0], Signal::SIGTERM);
+    site.expect_processes(0);
+    drop(up);
+    assert_same(&site.surroundings(), &before, "interrupted");
+
+    dns.set("vpn.example", &["198.19.0.1"]);
+    site.configure("PostUp = false", &by_name.replace("slow", "vpn"));
+    site.refuse("wg-daemon up wg0 --kill-switch", "PostUp command 1");
+    assert_same(&site.surroundings(), &before, "failed");
+    site.edit("PostUp = false", "");
+    assert_eq!(site.run("wg-daemon up wg0 --kill-switch -v warn 2>&1"), "");
+    site.reach_server();
+}
+
+#[test]
+fn it_waits_for_a_name_that_only_a_forwarder_on_the_host_can_find() {
+    let site = Site::new();
+    let dns = NameServer::start(&site);
+    dns.forward_from(&site);
+    dns.set("vpn.example", &["198.19.0.1"]);
+    site.write("resolv.conf", "nameserver 127.0.0.1\n", 0o644);
+    site.configure("", &FULL_TUNNEL.replace("198.19.0.1", "vpn.example"));
+    site.run("wg-daemon up wg0 --kill-switch");
+    site.reach_server();
+    assert_has(&site.run("nft list tables"), &["kill-switch"]);
+}
+
+#[test]
 fn down_removes_one_whose_record_was_lost() {
     let site = Site::new();
     site.configure("", FULL_TUNNEL);

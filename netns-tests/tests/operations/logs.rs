@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 
-use netns_tests::{Key, PATIENCE, wait_until};
+use netns_tests::{Key, PATIENCE, Signal, wait_until};
 
 use crate::site::{SPLIT_TUNNEL, Site, assert_has};
 
@@ -118,4 +118,35 @@ fn a_name_that_is_no_longer_a_plain_file_leaves_the_log_where_it_was() {
     }
     assert_eq!(site.read("other"), "");
     expect_logging_to(&site, "log");
+}
+
+#[test]
+fn the_last_line_tells_a_clean_stop_from_a_crash() {
+    let site = Site::new();
+    site.configure("", SPLIT_TUNNEL);
+    let manager = "$(pgrep --ns $$ --nslist net --runstates R,S,D --oldest --exact wg-daemon)";
+    let taken_down = "the interface was taken down";
+    for (ending, why) in [
+        ("wg-daemon down wg0".into(), taken_down),
+        (format!("kill {manager}"), taken_down),
+        (
+            format!("kill -KILL {manager}"),
+            "the manager has ended unexpectedly",
+        ),
+    ] {
+        site.run(&format!("rm -f log; wg-daemon up wg0 --log log; {ending}"));
+        site.expect_processes(0);
+        let log = site.read("log");
+        assert!(log.contains(&format!("stopping: {why}")), "{log}");
+    }
+    let proxy =
+        site.spawn("env WG_RUN_DIR=$PWD wg-daemon proxy wg0 --socks5 1080 -v info --log proxied");
+    wait_until("the proxy", || {
+        site.run("ss -ltn").contains(":1080") && site.read("proxied").contains("serving")
+    });
+    site.signal(site.processes()[0], Signal::SIGTERM);
+    site.expect_processes(0);
+    drop(proxy);
+    let log = site.read("proxied");
+    assert!(log.contains("stopping: told to by the manager"), "{log}");
 }

@@ -164,3 +164,30 @@ fn a_full_tunnel_finds_its_peer_through_a_forwarder_on_the_host() {
     site.reach_server();
     wait_until("the end of the exemption", || !is_exempt());
 }
+
+#[test]
+fn status_says_when_every_name_server_is_inside_the_tunnel() {
+    let (inside, other) = ("--add-host vpn.example:ADDRESS", "Check its spelling");
+    let cases = [
+        ("10.0.0.2", "", NAMED, inside),
+        ("10.8.0.1", "DNS = 10.8.0.1", FULL_BY_NAME, inside),
+        // A marked query reaches these.
+        ("198.19.0.1", "DNS = 198.19.0.1", FULL_BY_NAME, other),
+        ("198.19.0.1", "DNS = 10.0.0.2", FULL_BY_NAME, other),
+    ];
+    let check = |(server, interface, peer, expected): (&str, &str, &str, &str)| {
+        let site = Site::new();
+        let _dns = NameServer::start(&site);
+        site.write("resolv.conf", format!("nameserver {server}\n"), 0o644);
+        site.configure(interface, peer);
+        site.run("wg-daemon up wg0");
+        let said = site.refuse("wg-daemon status wg0 --check", "no-endpoint");
+        assert_has(&said, &[expected]);
+    };
+    // They run side by side, since `up` waits ten seconds for a server that is out of reach.
+    std::thread::scope(|scope| {
+        for case in cases {
+            scope.spawn(move || check(case));
+        }
+    });
+}

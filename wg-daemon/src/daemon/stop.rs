@@ -32,14 +32,17 @@ impl StopRequests {
     /// the daemon while it saves the peers and runs the down hooks.
     pub async fn wait(&mut self) -> &'static str {
         loop {
-            let manager_is_gone = async {
+            let from_manager = async {
                 match &mut self.manager {
-                    Some(manager) => while let Ok(1..) = manager.read(&mut [0]).await {},
+                    Some(manager) => manager.read_u8().await,
                     None => std::future::pending().await,
                 }
             };
             tokio::select! {
-                () = manager_is_gone => return "the manager has ended",
+                word = from_manager => return match word {
+                    Ok(_) => "told to by the manager",
+                    Err(_) => "the manager has ended unexpectedly",
+                },
                 _ = self.terminate.recv() => {}
                 _ = self.interrupt.recv() => {}
                 _ = self.hangup.recv() => {}

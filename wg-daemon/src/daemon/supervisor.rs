@@ -71,7 +71,7 @@ impl Supervisor {
         let outcome = tokio::select! {
             why = self.stop.wait() => Ok(why),
             why = control => Ok(why),
-            outcome = interface.ending.wait() => outcome.map(|()| "the link is gone"),
+            outcome = interface.ending.wait() => outcome.map(|()| "the interface was taken down"),
             never = metrics => match never {},
             never = follow_link(interface, &mut self.link_changes) => match never {},
             never = follow_routes(interface, &mut self.route_changes) => match never {},

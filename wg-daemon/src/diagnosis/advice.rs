@@ -104,6 +104,21 @@ pub fn of_forwarding(link: &str, destination: IpAddr, age: Duration) -> Advice {
     }
 }
 
+/// `endpoint` is a name and a port, and `servers` are all the host's name servers.
+pub fn of_enclosed_dns(endpoint: &str, servers: &[IpAddr]) -> Advice {
+    let name = endpoint.rsplit_once(':').map_or(endpoint, |(name, _)| name);
+    let servers = Vec::from_iter(servers.iter().map(IpAddr::to_string)).join(", ");
+    Advice {
+        code: Problem::NoEndpoint.name().into(),
+        message: format!(
+            "The name in {endpoint} cannot resolve, because every name server of this host \
+             ({servers}) lies inside the tunnel. Write an address as the Endpoint, or put the name \
+             in /etc/hosts; for a container, start it with --add-host {name}:ADDRESS."
+        ),
+        ..Advice::default()
+    }
+}
+
 pub fn of_mtu(mtu: usize, link_mtu: usize) -> Advice {
     const IPV6_MINIMUM: usize = 1280;
     let mut message = format!(

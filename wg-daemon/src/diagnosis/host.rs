@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use wg_engine::Problem;
 
 use super::advice::{self, Advice};
+use crate::manager;
 use crate::platform::namespace;
 use crate::platform::netlink::Connection;
 use crate::platform::socket::link_index;
@@ -62,6 +63,8 @@ pub struct Host {
     loops: HashMap<IpAddr, Option<Vec<String>>>,
     /// Our other tunnels on this host, by their links. They are read when first needed.
     tunnels: Option<HashMap<u32, (String, Report)>>,
+    /// What [`Self::enclosed_name_servers`] has found.
+    enclosed: Option<Vec<IpAddr>>,
 }
 
 impl Host {
@@ -79,6 +82,7 @@ impl Host {
             mark: report.fwmark,
             loops: HashMap::new(),
             tunnels: (!access.may_ask_other_tunnels).then(HashMap::new),
+            enclosed: None,
             access,
         })
     }
@@ -110,6 +114,29 @@ impl Host {
         }
         peer.problems = kept;
         causes
+    }
+
+    /// The host's name servers, if only the tunnel leads to each of them, and otherwise none.
+    pub async fn enclosed_name_servers(&mut self) -> &[IpAddr] {
+        if self.enclosed.is_none() {
+            self.enclosed = Some(self.find_enclosed().await.unwrap_or_default());
+        }
+        self.enclosed.get_or_insert_default()
+    }
+
+    async fn find_enclosed(&self) -> Option<Vec<IpAddr>> {
+        let mut enclosed = Vec::new();
+        for (server, is_from_file) in manager::name_servers(self.name()) {
+            // A marked query goes around a full tunnel, but finds no private server of the
+            // tunnel's out there.
+            let is_tunnels_own = is_from_file && is_private(server);
+            let mark = if is_tunnels_own { 0 } else { self.mark };
+            if self.access.netlink.route_to(server, None, mark).await?.link != self.index {
+                return None;
+            }
+            enclosed.push(server);
+        }
+        Some(enclosed)
     }
 
     /// A full tunnel takes `::/0` even where it carries only IPv4, so that IPv6 cannot leak.
@@ -178,6 +205,14 @@ impl Host {
             self.tunnels = Some(tunnels);
         }
         self.tunnels.get_or_insert_default()
+    }
+}
+
+/// The ranges of RFC 1918, RFC 6598 and RFC 4193, which the internet does not route.
+fn is_private(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
+        IpAddr::V6(ip) => ip.is_unique_local(),
     }
 }
 

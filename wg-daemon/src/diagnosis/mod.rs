@@ -6,6 +6,8 @@
 pub mod advice;
 mod host;
 
+use std::net::IpAddr;
+
 use crate::uapi::{PeerReport, Report};
 
 pub use advice::Advice;
@@ -60,8 +62,16 @@ pub fn of_interface(report: &Report, host: Option<&Host>, now: u64) -> Vec<Advic
 pub async fn of_peer(
     peer: &mut PeerReport,
     configured: Option<&str>,
-    host: Option<&mut Host>,
+    mut host: Option<&mut Host>,
 ) -> Vec<Advice> {
+    if let (None, Some(endpoint), Some(host)) = (peer.endpoint, configured, &mut host) {
+        let servers = host.enclosed_name_servers().await;
+        // A server behind another peer can answer while this one is lost.
+        let is_behind_peer = |ip: &IpAddr| peer.allowed_ips.iter().any(|net| net.contains(ip));
+        if !servers.is_empty() && servers.iter().all(is_behind_peer) {
+            return vec![advice::of_enclosed_dns(endpoint, servers)];
+        }
+    }
     let mut problems = match host {
         Some(host) => host.explain(peer).await,
         None => Vec::new(),

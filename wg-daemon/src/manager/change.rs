@@ -177,6 +177,23 @@ impl<'a> Change<'a> {
     }
 }
 
+/// Sets up the kill switch ahead of a start's other steps, which wait for names. Undoing it after
+/// a failure is left to the caller, by `record`.
+pub async fn arm_kill_switch(name: &str, file: &Config, record: &mut Record) -> Result<(), Error> {
+    let host = Host::new(name, record.link)?;
+    let mark = choose_mark(&host, name, file, file.fwmark, record).await?;
+    let Some(step) = record.protection.kill_switch_step(mark) else {
+        return Ok(());
+    };
+    record.fwmark = mark;
+    record.steps.insert(0, step.clone());
+    record.unconfirmed.push(step.clone());
+    record.store(name)?;
+    host.add([&step]).await.map_err(|failure| failure.error)?;
+    record.unconfirmed.pop();
+    record.store(name)
+}
+
 async fn set_mark(client: &mut Client, mark: u32) -> Result<(), Error> {
     let set = client.set(Request::default().line("fwmark", mark)).await;
     set.map_err(Error::doing(format!("set the mark {mark}")))

@@ -1,9 +1,11 @@
 //! What `status` can learn from the records. It takes no lock, and changes nothing.
 
+use std::net::IpAddr;
 use std::path::Path;
 
 use super::fingerprint::Fingerprints;
 use super::key_source::KeySource;
+use super::names::Bypass;
 use super::record::Record;
 use super::state_files;
 use crate::config::{self, Config};
@@ -27,6 +29,14 @@ pub fn changed_file(record: &Record) -> Option<&str> {
         Err(error) => matches!(error, config::Error::Invalid(..)),
     };
     is_changed.then_some(path)
+}
+
+/// The name servers that the manager asks for an endpoint, each with whether the file sets it.
+pub fn name_servers(interface: &str) -> Vec<(IpAddr, bool)> {
+    let Ok(Some(record)) = Record::load(interface) else {
+        return Vec::new();
+    };
+    Bypass::new(&record.name_servers, &record.steps).current_servers()
 }
 
 /// An interface that is not up, but for which `down` has work.

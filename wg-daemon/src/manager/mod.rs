@@ -42,7 +42,7 @@ pub use check::check;
 pub use down::down;
 pub use error::Error;
 pub use host::Protection;
-pub use inspect::{changed_file, left_over};
+pub use inspect::{changed_file, left_over, name_servers};
 pub use peer_edit::PeerEdit;
 pub use record::Record;
 pub use reload::reload;

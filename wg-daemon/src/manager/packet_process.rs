@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -84,6 +84,8 @@ impl PacketProcess {
     }
 
     pub async fn stop(mut self) {
+        // The byte tells the child that this is no crash. It fails only if the child has ended.
+        let _ = self.line.write_u8(0).await;
         drop(self.line);
         let ended = tokio::time::timeout(EXIT_PATIENCE, self.child.wait()).await;
         if ended.is_err() {

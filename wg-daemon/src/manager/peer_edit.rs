@@ -50,7 +50,11 @@ impl PeerEdit {
         let directory = directory.map_err(failed("lock the directory of"))?;
         let lock = match state_files::lock(&name).await {
             // A user who cannot raise interfaces may still prepare a file.
-            Err(Error::Platform(e)) if e.cause.kind() == ErrorKind::PermissionDenied => None,
+            Err(Error::Control(uapi::Error::Directory(_, e)))
+                if e.kind() == ErrorKind::PermissionDenied =>
+            {
+                None
+            }
             lock => Some(lock?),
         };
         let document = Document::load(&path)?;

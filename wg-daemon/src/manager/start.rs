@@ -6,12 +6,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::change::Change;
+use super::change::{Change, arm_kill_switch};
 use super::error::{Error, warn_of};
 use super::hooks::{self, Start};
 use super::host::{Host, Protection};
 use super::key_source::KeySource;
-use super::names::LastSeen;
+use super::names::{Bypass, LastSeen};
 use super::packet_process::PacketProcess;
 use super::record::{Record, Stage};
 use super::target::Target;
@@ -189,6 +189,12 @@ impl Starter<'_> {
             record.listen_port = live.listen_port;
             if live.fwmark != 0 {
                 record.fwmark = live.fwmark;
+            }
+            // A forwarder on this host cannot mark its queries, so with no other name server the
+            // kill switch has to wait for the names.
+            let is_unarmed = record.protection.kill_switch && !record.has_kill_switch();
+            if is_unarmed && Bypass::new(&record.name_servers, &[]).has_remote_server() {
+                arm_kill_switch(name, file, record).await?;
             }
             let nowhere = LastSeen::default();
             tokio::select! {

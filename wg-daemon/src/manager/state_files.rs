@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use crate::platform::files::{self, Draft};
 use crate::platform::lock::Lock;
-use crate::uapi::{directory, directory_of};
+use crate::uapi::{self, directory, directory_of};
 
 /// A restart after an upgrade reads what the older release stored, and a manager of the older
 /// release may still read what a newer `reload` stores. So fields may be added, with defaults,
@@ -48,16 +48,14 @@ pub async fn lock(interface: &str) -> Result<Lock, Error> {
         tokio::time::sleep(LOCK_RETRY).await;
     }
     let busy = io::Error::other("another up, down or reload is still at work");
-    Err(cannot_lock(interface)(busy))
+    let doing = format!("lock {}", path(interface, LOCK).display());
+    Err(Error::doing(doing)(busy))
 }
 
 /// `None` while somebody else holds it.
 pub fn try_lock(interface: &str) -> Result<Option<Lock>, Error> {
-    Lock::try_take(&path(interface, LOCK)).map_err(cannot_lock(interface))
-}
-
-fn cannot_lock(interface: &str) -> impl FnOnce(io::Error) -> Error {
-    Error::doing(format!("lock {}", path(interface, LOCK).display()))
+    let unusable = |error| uapi::Error::Directory(directory_of(interface).into(), error).into();
+    Lock::try_take(&path(interface, LOCK)).map_err(unusable)
 }
 
 pub fn is_locked(interface: &str) -> bool {

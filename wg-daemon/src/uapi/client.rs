@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 use super::error::Error;
 use super::lines::Lines;
 use super::report::Report;
-use super::socket::socket_path;
+use super::socket::{directory_of, socket_path};
 use crate::platform;
 
 /// A daemon that takes longer over any one read or write is stuck.
@@ -43,6 +43,9 @@ impl Client {
             })),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => Ok(None),
+                ErrorKind::NotADirectory | ErrorKind::InvalidInput => {
+                    Err(Error::Directory(directory_of(&interface).into(), error))
+                }
                 _ => {
                     let doing = format!("reach the daemon of {interface}");
                     Err(platform::Error::new(doing, error).into())

@@ -7,11 +7,10 @@ use crate::platform;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "cannot set up the control socket {0}: {1}; run as root, or set WG_RUN_DIR to a writable \
-         directory with a short path"
-    )]
+    #[error("cannot set up the control socket {0}: {1}{cure}", cure = directory_cure(.1))]
     Socket(PathBuf, io::Error),
+    #[error("cannot keep run-time files in {0}: {1}{cure}", cure = directory_cure(.1))]
+    Directory(PathBuf, io::Error),
     #[error("cannot keep run-time files in {0}: {1}; set WG_RUN_DIR to a writable directory")]
     UserDirectory(PathBuf, io::Error),
     #[error("WG_RUN_DIR must be an absolute path, and {0:?} is not")]
@@ -31,4 +30,19 @@ pub enum Error {
     HungUp(String),
     #[error(transparent)]
     Platform(#[from] platform::Error),
+}
+
+/// What to add to a message about a run-time file, if another directory would help.
+fn directory_cure(error: &io::Error) -> String {
+    use io::ErrorKind::*;
+    let wanted = match error.kind() {
+        InvalidInput | InvalidFilename => "a shorter path",
+        AlreadyExists | NotADirectory | NotFound | PermissionDenied | ReadOnlyFilesystem
+        | StorageFull => "a writable directory",
+        _ => return String::new(),
+    };
+    match platform::permission_cure(error) {
+        "" => format!("; set WG_RUN_DIR to {wanted}"),
+        as_root => format!("{as_root}, or set WG_RUN_DIR to {wanted}"),
+    }
 }

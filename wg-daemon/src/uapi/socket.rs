@@ -86,6 +86,9 @@ fn names_in(directory: &Path) -> Result<Vec<String>, Error> {
     let failed = platform::Error::doing(format!("list {}", directory.display()));
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+            return Err(Error::Directory(directory.into(), error));
+        }
         entries => entries.map_err(failed)?,
     };
     let files = entries.flatten().map(|entry| entry.file_name());

@@ -27,6 +27,15 @@ fn is_for_mark(rule: &Rule) -> bool {
     matches!(rule.selector, Selector::NotMark(_))
 }
 
+/// A container cannot change its own settings, so its engine has to.
+fn with_cure(error: io::Error, setting: &Step) -> io::Error {
+    if error.kind() != io::ErrorKind::ReadOnlyFilesystem {
+        return error;
+    }
+    let cure = format!("in a container, start it with --sysctl {setting}");
+    io::Error::new(error.kind(), format!("{error}; {cure}"))
+}
+
 impl Host {
     pub(super) async fn apply(&self, step: &Step) -> io::Result<()> {
         let (netlink, index) = (&self.netlink, self.index);
@@ -36,7 +45,7 @@ impl Host {
             Step::Route { to, table } => netlink.add_route(index, *to, *table).await,
             Step::Rules { .. } if was_moved(step, &netlink.rules().await?) => Ok(()),
             Step::Rules { .. } | Step::Exclusion { .. } => self.add_rules(&step.rules()).await,
-            Step::SourceMark => sysctl::set_source_mark(true),
+            Step::SourceMark => sysctl::set_source_mark(true).map_err(|e| with_cure(e, step)),
             Step::Firewall(rules) => firewall::install(rules, &self.name).await,
             Step::KillSwitch(rules) => firewall::install(rules, &self.name).await,
             Step::Dns(dns) => resolvconf::set(&self.name, &dns.servers, &dns.search).await,

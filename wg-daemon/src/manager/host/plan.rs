@@ -28,6 +28,15 @@ pub struct Protection {
     pub excluded: Vec<IpNet>,
 }
 
+impl Protection {
+    /// The step for the kill switch, if one was asked for.
+    pub fn kill_switch_step(&self, mark: u32) -> Option<Step> {
+        let excluded = excluded_prefixes(self);
+        let step = Step::KillSwitch(KillSwitch { mark, excluded });
+        self.kill_switch.then_some(step)
+    }
+}
+
 /// What a plan needs to know of the host.
 #[derive(Default)]
 pub struct Survey {
@@ -67,11 +76,7 @@ pub fn plan(
     };
 
     let excluded = excluded_prefixes(protection);
-    let mut steps = Vec::new();
-    if protection.kill_switch {
-        let excluded = excluded.clone();
-        steps.push(Step::KillSwitch(KillSwitch { mark, excluded }));
-    }
+    let mut steps = Vec::from_iter(protection.kill_switch_step(mark));
     let automatic = config.mtu.is_none();
     steps.push(Step::Link { mtu, automatic });
     steps.extend(on_link);

@@ -70,6 +70,20 @@ impl Bypass {
         servers.first().is_some_and(IpAddr::is_loopback)
     }
 
+    /// Whether a marked query has a server to go to, beyond this host.
+    pub fn has_remote_server(&self) -> bool {
+        let servers = self.servers(&dns::Settings::read());
+        servers.iter().any(|server| !server.is_loopback())
+    }
+
+    /// The servers that a look-up would ask now, each with whether the file sets it.
+    pub fn current_servers(&self) -> Vec<(IpAddr, bool)> {
+        let servers = self.servers(&dns::Settings::read()).into_iter();
+        servers
+            .map(|ip| (ip, self.tunnel_servers.contains(&ip)))
+            .collect()
+    }
+
     /// The settings are read at each look-up, since they change with the network. Forwarders on
     /// this host are used only if there is nothing else.
     fn servers(&self, settings: &dns::Settings) -> Vec<IpAddr> {

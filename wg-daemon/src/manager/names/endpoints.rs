@@ -24,7 +24,7 @@ use crate::uapi::Report;
 /// How long a command waits for names.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How long `up` waits for the name of a peer that it is about to send DNS through. Until then
-/// the host resolves names in its usual way, whatever that is.
+/// the host resolves names in its usual way, unless a kill switch is in place.
 const LAST_CHANCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
