@@ -143,10 +143,9 @@ impl Receiver {
         datagram: &[u8],
         payload: &mut [u8],
     ) -> Result<Option<Packet>, Fault> {
-        let previous = self.previous.as_ref().unwrap_or(&self.next);
         let packet = model::party::open_short(
             &self.header,
-            previous,
+            self.previous.as_ref(),
             &self.current,
             &self.next,
             &self.since,

@@ -191,6 +191,30 @@ fn follows_key_updates_and_takes_late_packets() {
 }
 
 #[test]
+fn newer_keys_open_no_packet_from_before_the_current_phase() {
+    for forgets in [false, true] {
+        let (mut sender, mut receiver) = pair(10, 0);
+        sender.update().unwrap();
+        let first = sealed(&mut sender, SHORT, 2, b"first");
+        assert!(opened(&mut receiver, SHORT, &first).is_some());
+        if forgets {
+            receiver.forget_previous();
+        }
+        let (mut backwards, _) = pair(9, 0);
+        backwards.update().unwrap();
+        backwards.update().unwrap();
+        let early = sealed(&mut backwards, SHORT, 2, b"early");
+        assert_eq!(opened(&mut receiver, SHORT, &early), None);
+        sender.update().unwrap();
+        let next = sealed(&mut sender, SHORT, 2, b"next");
+        assert_eq!(
+            opened(&mut receiver, SHORT, &next),
+            Some((11, b"next".to_vec()))
+        );
+    }
+}
+
+#[test]
 fn coalesced_packets_are_told_apart() {
     let (mut sender, mut receiver) = pair(0, 0);
     let packets = [long(0, b"token"), SHORT].map(|it| sealed(&mut sender, it, 1, b"payload"));
