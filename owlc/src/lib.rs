@@ -136,11 +136,20 @@ impl<'a> Job<'a> {
             Diagnostic::warning(*span, "owlc passes over this", "remove it").render(&source.files)
         });
         let path = file.with_extension("toml");
-        let idle = settings.idle_functions(&items).into_iter().map(|name| {
-            let fault = format!("binds `{name}`, but the program has no `func {name} arity`");
-            format!("warning: {}: `[functions]` {fault}", path.display())
-        });
-        let warnings = ignored.chain(idle).collect();
+        let idle = settings.idle_entries(&items).into_iter();
+        let idle = idle.map(|fault| format!("warning: {}: {fault}", path.display()));
+        let beside = source
+            .files
+            .names()
+            .map(|it| Path::new(it).with_extension("toml"));
+        let unread = beside
+            .filter(|other| other.is_file() && other.canonicalize().ok() != path.canonicalize().ok())
+            .map(|other| format!(
+                "warning: {}: the settings beside an included file are not read; put them in {}",
+                other.display(),
+                path.display()
+            ));
+        let warnings = ignored.chain(idle).chain(unread).collect();
         Ok(Self {
             file,
             source,
@@ -153,7 +162,7 @@ impl<'a> Job<'a> {
         self.source.concretise(&self.settings)
     }
 
-    fn check(&self, progress: &(dyn Fn(&str) + Sync)) -> Result<String, Error> {
+    fn check(&self, progress: &(dyn Fn(&str) + Sync)) -> Result<check::Verdict, Error> {
         let (source, settings) = (&self.source, &self.settings);
         check::check(&source.resolve()?, &source.files, settings, progress)
     }
@@ -226,7 +235,7 @@ impl<'a> Job<'a> {
 pub struct Proof {
     /// The report of [`check`], then that of [`verify`].
     pub report: String,
-    /// Those of [`build`].
+    /// Those of [`check`], then those of [`build`].
     pub warnings: Vec<String>,
 }
 
@@ -236,8 +245,9 @@ pub fn prove(file: &Path, out: &Path, progress: &(dyn Fn(&str) + Sync)) -> Resul
     Job::run(file, |job| {
         let (checked, program) = (job.check(progress)?, job.program()?);
         let (files, warnings) = job.generate(&program, out)?;
-        let report = checked + &job.verify(&program, out, Some(&files))?;
+        let report = checked.report + &job.verify(&program, out, Some(&files))?;
         build::write(&files, out).map_err(Error::Usage)?;
+        let warnings = [checked.warnings, warnings].concat();
         Ok(Proof { report, warnings })
     })
 }
@@ -252,7 +262,15 @@ pub fn build(file: &Path, out: &Path) -> Result<Vec<String>, Error> {
 /// that lists its assumptions and says if [`build`] will object.
 /// `progress` is told of each routine as it starts.
 pub fn check(file: &Path, progress: &(dyn Fn(&str) + Sync)) -> Result<String, Error> {
-    Job::run(file, |job| Ok(job.check(progress)? + &job.forecast()))
+    Job::run(file, |job| {
+        let verdict = job.check(progress)?;
+        let warnings: String = verdict
+            .warnings
+            .iter()
+            .map(|it| format!("{it}\n"))
+            .collect();
+        Ok(verdict.report + &warnings + &job.forecast())
+    })
 }
 
 /// The interaction trees of the program in `file`, as text.

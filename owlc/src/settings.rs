@@ -15,6 +15,8 @@ pub(crate) const NONCE_LENGTH: usize = 12;
 /// Bytes of every group element and hash, and of every key but those of AES.
 pub(crate) const KEY_LENGTH: usize = 32;
 const AES_KEY_LENGTH: usize = 16;
+/// Bytes of the message from which `aes128` and `chacha20` make a mask.
+pub(crate) const SAMPLE_LENGTH: usize = 16;
 /// The least room that the runtime's `Scratch` has.
 pub(crate) const SMALLEST_SCRATCH: usize = 1536;
 
@@ -25,6 +27,9 @@ pub(crate) struct Settings {
     #[serde(rename = "crate")]
     pub package: Package,
     pub algorithms: Algorithms,
+    /// The keys that the file has under `[algorithms]`.
+    #[serde(skip)]
+    pub chosen_algorithms: Vec<String>,
     /// Binds each uninterpreted `func`.
     pub functions: BTreeMap<String, Primitive>,
     /// Gives the program's own `|name|` constants, in bytes.
@@ -187,28 +192,35 @@ impl Settings {
     pub(crate) fn beside(source: &Path) -> Result<Self, SettingsError> {
         let path = source.with_extension("toml");
         let parsed = match std::fs::read_to_string(&path) {
-            Ok(text) => toml::from_str(&text).map_err(|error| error.to_string()),
+            Ok(text) => Self::parse(&text).map_err(|error| error.to_string()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(error.to_string()),
         };
         parsed.map_err(|message| SettingsError { path, message })
     }
 
+    fn parse(text: &str) -> Result<Self, toml::de::Error> {
+        let (settings, table): (Self, toml::Table) = (toml::from_str(text)?, toml::from_str(text)?);
+        let algorithms = table.get("algorithms").and_then(toml::Value::as_table);
+        Ok(Self {
+            chosen_algorithms: algorithms
+                .into_iter()
+                .flat_map(|it| it.keys().cloned())
+                .collect(),
+            ..settings
+        })
+    }
+
     /// Refuses what the program could not obey.
     pub(crate) fn fit(&self, items: &Items<'_>) -> Result<(), String> {
         for (name, &given) in &self.lengths {
-            match self.fixed_length(name) {
-                Some(fixed) if fixed != usize::from(given) => {
-                    return Err(format!(
-                        "`[lengths]` gives `{name}` {given} bytes, but with these algorithms it has {fixed}"
-                    ));
-                }
-                None if name != "nonce" && !items.lengths.contains(name.as_str()) => {
-                    return Err(format!(
-                        "`[lengths]` gives `{name}`, but the program has no `|{name}|`"
-                    ));
-                }
-                _ => {}
+            if let Some(fixed) = self
+                .fixed_length(name)
+                .filter(|it| *it != usize::from(given))
+            {
+                return Err(format!(
+                    "`[lengths]` gives `{name}` {given} bytes, but with these algorithms it has {fixed}"
+                ));
             }
         }
         if items.uses_random_nonces && self.algorithms.cipher != Cipher::ChaCha20Poly1305 {
@@ -217,15 +229,41 @@ impl Settings {
         Ok(())
     }
 
-    /// The entries of `[functions]` that bind nothing.
-    pub(crate) fn idle_functions(&self, items: &Items<'_>) -> Vec<&String> {
-        let is_idle = |name: &&String| {
-            !matches!(
-                items.functions.get(*name),
-                Some(Function::Uninterpreted { .. })
-            )
-        };
-        self.functions.keys().filter(is_idle).collect()
+    /// A sentence for each entry that has no effect on the program.
+    pub(crate) fn idle_entries(&self, items: &Items<'_>) -> Vec<String> {
+        let mut idle = Vec::new();
+        let mut uses_hmac = items.computes_macs && self.algorithms.mac == Mac::Hmac128;
+        for (name, primitive) in &self.functions {
+            match items.functions.get(name) {
+                Some(Function::Uninterpreted { .. }) => uses_hmac |= *primitive == Primitive::Hmac,
+                _ => idle.push(format!(
+                    "`[functions]` binds `{name}`, but the program has no `func {name} arity`"
+                )),
+            }
+        }
+        // An entry for a fixed length is compared with it, which is an effect.
+        for name in self.lengths.keys() {
+            if self.fixed_length(name).is_none() && !items.lengths.contains(name.as_str()) {
+                idle.push(format!(
+                    "`[lengths]` gives `{name}`, but the program has no `|{name}|`"
+                ));
+            }
+        }
+        for key in &self.chosen_algorithms {
+            let is_used = items.algorithms.contains(key.as_str())
+                || match key.as_str() {
+                    "cipher" => items.lengths.contains("enckey"),
+                    "mac" => items.lengths.contains("mackey"),
+                    "counter" => items.lengths.contains("counter"),
+                    _ => uses_hmac,
+                };
+            if !is_used {
+                idle.push(format!(
+                    "`[algorithms]` sets `{key}`, but nothing in the program uses it"
+                ));
+            }
+        }
+        idle
     }
 
     /// The value of `|name|`. The algorithms fix all but `nonce` and the program's own.

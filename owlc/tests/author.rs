@@ -46,13 +46,6 @@ fn an_escape_is_one_byte() {
 #[test]
 fn settings_are_obeyed_or_refused() {
     expect(BUILD, GREETER, "lengths.enckey = 16", false, &["it has 32"]);
-    expect(
-        BUILD,
-        GREETER,
-        "lengths.nonse = 32",
-        false,
-        &["no `|nonse|`"],
-    );
     let aes = "algorithms.cipher = 'aes128gcm'\nlengths.enckey = 16";
     expect(BUILD, GREETER, aes, true, &[]);
     let source = "name k : enckey Data<adv> @ a\ndef f() @ a : Data<adv> = aenc(get(k), 0x)";
@@ -71,6 +64,163 @@ fn what_has_no_effect_gets_a_warning() {
         );
         let source = "def f() @ a : Unit = debug \"here\"; output 0x00";
         expect(command, source, "", true, &["passes over this"]);
+    }
+}
+
+/// Requires success with just these warnings, in order.
+#[track_caller]
+fn expect_warnings(arguments: &str, source: &str, settings: &str, warnings: &[&str]) {
+    let (success, text) = owlc(TempDir::new().unwrap().path(), arguments, source, settings);
+    let found: Vec<_> = text
+        .lines()
+        .filter(|it| it.starts_with("warning"))
+        .collect();
+    assert!(success && found.len() == warnings.len(), "{source}\n{text}");
+    for (line, warning) in found.iter().zip(warnings) {
+        assert!(line.contains(warning), "no `{warning}` in:\n{text}");
+    }
+}
+
+#[test]
+fn a_setting_gets_a_warning_unless_something_uses_it() {
+    let mac = "def f(k : Data<adv>) @ a : Data<adv> = mac(k, 0x)";
+    for (settings, warning, user) in [
+        ("lengths.nonce = 32", "no `|nonce|`", "name n : nonce @ a"),
+        (
+            "lengths.own = 32",
+            "no `|own|`",
+            "type t = Data<adv> | |own| |",
+        ),
+        (
+            "algorithms.cipher = 'aes128gcm'",
+            "sets `cipher`",
+            "name k : enckey Unit @ a",
+        ),
+        ("algorithms.mac = 'blake2s-128'", "sets `mac`", mac),
+        ("algorithms.hash = 'sha256'", "sets `hash`", mac),
+        (
+            "algorithms.hash = 'blake2s'",
+            "sets `hash`",
+            "def f() @ a : Data<adv> = crh(0x)",
+        ),
+        (
+            "algorithms.counter = 'be96'",
+            "sets `counter`",
+            "type t = Data<adv> | |counter| |",
+        ),
+    ] {
+        expect_warnings(CHECK, GREETER, settings, &[warning]);
+        expect_warnings(CHECK, user, settings, &[]);
+    }
+    let settings = "algorithms = { mac = 'blake2s-128', hash = 'blake2s' }";
+    expect_warnings(BUILD, mac, settings, &["sets `hash`"]);
+}
+
+#[test]
+fn settings_beside_an_included_file_get_a_warning() {
+    let directory = TempDir::new().unwrap();
+    fs::write(directory.path().join("part.owl"), GREETER).unwrap();
+    for has_settings in [false, true] {
+        if has_settings {
+            fs::write(directory.path().join("part.toml"), "").unwrap();
+        }
+        let (success, text) = owlc(directory.path(), CHECK, "include \"part.owl\"", "");
+        let warns = text.contains("warning: part.toml: the settings beside an included file");
+        assert!(success && warns == has_settings, "{text}");
+    }
+}
+
+#[test]
+fn a_hint_that_picks_no_row_gets_a_warning() {
+    let names = "name k : expandkey {info. True -> public nonce, False -> public mackey Unit} @ a\n\
+        name x : DH @ a\nname y : DH @ a\nodh d : x, y -> {salt info. False -> public nonce}";
+    for (call, warnings) in [
+        ("kdf_expand<0; nonce; 0>(get(k), 0x)", &[][..]),
+        ("kdf_expand<0, 7; nonce; 0>(get(k), 0x)", &["the hint `7`"]),
+        ("kdf_expand<0, 1; nonce; 0>(get(k), 0x)", &["the hint `1`"]),
+        ("kdf_expand<0; nonce; 0>(0x00, 0x)", &["the hint `0`"]),
+        ("kdf<; odh d[0]; nonce; 0>(0x, 0x, 0x)", &[]),
+        (
+            "kdf<; odh d[1]; nonce; 0>(0x, 0x, 0x)",
+            &["the hint `odh d[1]`"],
+        ),
+    ] {
+        let source = format!("{names}\ndef f() @ a : Data<adv> = {call}");
+        for command in [CHECK, PROVE] {
+            expect_warnings(command, &source, "", warnings);
+        }
+    }
+}
+
+#[test]
+fn a_piece_of_the_right_length_but_another_kind_gets_a_warning() {
+    let source = "type t = SecName(KDF<mackey; 0; enckey Unit>(0x, 0x, 0x))";
+    expect_warnings(CHECK, source, "", &["another kind than its name type"]);
+}
+
+#[test]
+fn an_operator_that_always_halts_gets_a_warning() {
+    let masks = "algorithms.mac = 'aes128'";
+    for (settings, within, beyond, warning) in [
+        (
+            "",
+            "from_be(x ++ x)",
+            "from_be(x ++ x ++ 0x00)",
+            "at least 9 bytes",
+        ),
+        (
+            "",
+            "from_le(x ++ y)",
+            "from_le(zeros(9) ++ y)",
+            "at least 9 bytes",
+        ),
+        ("", "from_varint(x)", "from_varint(k)", "at least 16 bytes"),
+        ("", "to_be(255, 1)", "to_be(256, 1)", "256 does not fit"),
+        (
+            "",
+            "to_le(65535, 2)",
+            "to_le(65535 + 1, 2)",
+            "65536 does not fit",
+        ),
+        (
+            "",
+            "to_varint(2147483648 * 2147483647)",
+            "to_varint(2147483648 * 2147483648)",
+            "a varint",
+        ),
+        ("", "slice(x, 2, 2)", "slice(x, 2, 3)", "needs at least 5"),
+        (
+            "",
+            "slice(x, length(y), 4)",
+            "slice(x, 5, length(y))",
+            "needs at least 5",
+        ),
+        ("", "zeros(65536)", "zeros(65537)", "65537 zeros"),
+        (
+            masks,
+            "mac(k, k)",
+            "mac(k, 0x01)",
+            "where 16 are needed, so the routine halts",
+        ),
+        (
+            masks,
+            "mac(y, y)",
+            "mac(x, k)",
+            "4 bytes where 16 are needed",
+        ),
+        (
+            masks,
+            "mac_vrfy(k, k, y)",
+            "mac_vrfy(k, x, y)",
+            "so no tag verifies",
+        ),
+    ] {
+        for (value, warnings) in [(within, &[][..]), (beyond, &[warning])] {
+            let source = format!(
+                "def f(x : Data<adv> |4|, k : Data<adv> |16|, y : Data<adv>) @ a : Unit = let v = {value} in output y"
+            );
+            expect_warnings(BUILD, &source, settings, warnings);
+        }
     }
 }
 

@@ -57,6 +57,47 @@ fn the_report_lists_all_that_is_trusted() {
 }
 
 #[test]
+fn the_report_lists_derived_keys_from_outside() {
+    let directory = program(
+        "locality a
+        name s : nonce @ a
+        name root : expandkey {info. True -> strict enckey Name(s)} @ a
+        name key[p] = KDF_EXPAND<enckey; 0; enckey Name(s)>(p, 0x)
+        struct filled { p : Ghost, inner : SecName(key[p]) }
+        struct state { q : Ghost, held : SecName(key[q]) }
+        enum either { | Key filled | Nothing }
+        def secret(p : Ghost, x : SecName(key[p])) @ a : Unit = ()
+        def public(x : PubName(key[0x])) @ a : Unit = output get(s)
+        def nested(x : Option either) @ a : Unit = ()
+        def hosted(p : Ghost) @ a : Name(key[p])
+        def inner(x : SecName(key[get(root)])) @ a : state = state(get(root), x)
+        def start() @ a requires sec(root) : state =
+            let x = kdf_expand<0; enckey; 0>(get(root), 0x) in call inner(x)
+        def resume(x : state) @ a : Unit = ()
+        def either_way(x : if sec(s) then state else Data<adv>) @ a : Unit = ()
+        name chain[p] = KDF_EXPAND<kdfkey; 0; expandkey {info. True -> enckey Name(s)}>(p, 0x)",
+    );
+    let (status, report) = check(directory.path(), None);
+    assert_eq!(status, Some(0), "{report}");
+    for list in [
+        "keys that give away other names when corrupt: 3
+  main.owl:17: a derived key gives away s
+  main.owl:9: public: x gives away s
+  main.owl:11: hosted: the result gives away s
+",
+        "derived keys that callers or the host must supply as typed: 5
+  main.owl:8: secret: x as enckey Name(s)
+  main.owl:9: public: x as enckey Name(s)
+  main.owl:10: nested: x as enckey Name(s)
+  main.owl:11: hosted: the result as enckey Name(s)
+  main.owl:16: either_way: x as enckey Name(s)
+",
+    ] {
+        assert!(report.contains(list), "{report}");
+    }
+}
+
+#[test]
 fn the_report_states_the_theorem() {
     let directory = program(
         "locality a

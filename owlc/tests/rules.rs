@@ -133,6 +133,11 @@ fn expansion() {
 }
 
 #[test]
+fn derived_names() {
+    run(CHECK, include_str!("rules/derived.txt"));
+}
+
+#[test]
 fn erased_indices() {
     run(BUILD, include_str!("rules/instances.txt"));
 }

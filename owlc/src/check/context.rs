@@ -47,6 +47,10 @@ pub(super) struct Findings {
     pub unreachable_outputs: Vec<Span>,
     /// Keys that the adversary may corrupt only with their messages, and what those are.
     pub exposures: Vec<(Span, String)>,
+    /// Derived keys that come from a caller or the host, and their name types.
+    pub supplied_keys: Vec<(Span, String)>,
+    /// What is sound, but unlikely to be what the author meant.
+    pub warnings: Vec<Diagnostic>,
     pub questions: usize,
 }
 

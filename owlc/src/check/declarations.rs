@@ -1,4 +1,7 @@
 //! Checks the declarations on which the typing rules rely.
+//!
+//! A key gets its name type from a declared name, from a derived name, or from a row of a table
+//! that one of those or an `odh` has. All of them are checked here, before any verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +14,13 @@ use super::terms::{FALSE, Shape, Sort, TRUE, Term, Terms};
 use super::values::{Key, Scope};
 use crate::concrete::ir::Part;
 use crate::diagnostic::{Diagnostic, Span};
-
+use crate::resolve::DerivedName;
 use crate::syntax::ast::{
     self, DeclarationKind, KdfPosition, NameDefinition, NameTypeKind, Strictness,
 };
+
+const KIND_HINT: &str =
+    "give the piece the kind of its name type: `kdfkey`, `enckey`, `mackey` or the same `nonce`";
 
 /// For each key, the declared names that it or the keys derived from it protect.
 type Protection = BTreeMap<String, (Span, BTreeSet<String>)>;
@@ -53,7 +59,6 @@ impl Overlap {
 impl<'a> Checker<'a> {
     pub fn declarations(&mut self) -> Checked<()> {
         let (meaning, terms) = (self.meaning, self.terms);
-        let mut protection = Protection::new();
         for declaration in meaning.items.declarations {
             match &*declaration.kind {
                 DeclarationKind::Name(ast::NameDeclaration {
@@ -74,55 +79,24 @@ impl<'a> Checker<'a> {
                     let scope = meaning.generic(head.indices.iter(), &[], Terms::fresh).0;
                     self.name_type(ty, &scope)?;
                     self.note_exposure(&head.name.text, ty, &scope)?;
-                    let entry = protection
-                        .entry(head.name.text.clone())
-                        .or_insert((ty.span, BTreeSet::new()));
-                    self.collect_protected(ty, &scope, &mut entry.1, &mut BTreeSet::new())?;
                 }
                 DeclarationKind::NameType(definition) => {
-                    self.name_type(
-                        &definition.body,
-                        &meaning
-                            .generic(
-                                definition.head.indices.iter(),
-                                &definition.parameters,
-                                Terms::fresh,
-                            )
-                            .0,
-                    )?;
+                    let indices = definition.head.indices.iter();
+                    let (scope, _) = meaning.generic(indices, &definition.parameters, Terms::fresh);
+                    self.name_type(&definition.body, &scope)?;
                 }
                 DeclarationKind::Odh(odh) => {
-                    let scope = meaning
-                        .generic(odh.head.indices.iter(), &[], Terms::fresh)
-                        .0;
-                    let (_, rows) = self.table(&odh.table, &scope)?;
-                    for exponent in meaning.exponents(odh, &scope)? {
-                        let Some(name) = self.declared_name(exponent) else {
-                            return Err(Diagnostic::new(
-                                declaration.span,
-                                "an `odh` needs two declared names",
-                                "declare each with `name .. : DH`",
-                            )
-                            .into());
-                        };
-                        let entry = protection
-                            .entry(name)
-                            .or_insert((declaration.span, BTreeSet::new()));
-                        for (row, ty) in outputs(&rows) {
-                            self.collect_protected(
-                                ty,
-                                &row.scope,
-                                &mut entry.1,
-                                &mut BTreeSet::new(),
-                            )?;
-                        }
-                    }
+                    let (scope, _) = meaning.generic(odh.head.indices.iter(), &[], Terms::fresh);
+                    self.table(&odh.table, &scope)?;
                 }
                 DeclarationKind::Struct(structure) => self.structure(structure)?,
                 _ => {}
             }
         }
-        refuse_key_cycles(&protection)?;
+        refuse_key_cycles(&self.protection()?)?;
+        for derived in &meaning.items.derived_names {
+            self.derived_name(derived)?;
+        }
 
         let (salt, info) = (
             terms.fresh("salt", Sort::Bytes),
@@ -139,6 +113,109 @@ impl<'a> Checker<'a> {
             }
         }
         Ok(())
+    }
+
+    /// What each declared key protects, by its own name type or through an `odh`.
+    fn protection(&self) -> Checked<Protection> {
+        let (meaning, terms) = (self.meaning, self.terms);
+        let mut protection = Protection::new();
+        for declaration in meaning.items.declarations {
+            match &*declaration.kind {
+                DeclarationKind::Name(ast::NameDeclaration {
+                    head,
+                    definition: NameDefinition::Base { ty, .. },
+                }) => {
+                    let (scope, _) = meaning.generic(head.indices.iter(), &[], Terms::fresh);
+                    let entry = protection
+                        .entry(head.name.text.clone())
+                        .or_insert((ty.span, BTreeSet::new()));
+                    self.collect_protected(ty, &scope, &mut entry.1, &mut BTreeSet::new())?;
+                }
+                DeclarationKind::Odh(odh) => {
+                    let (scope, _) = meaning.generic(odh.head.indices.iter(), &[], Terms::fresh);
+                    let inputs = [terms.fresh("input", Sort::Bytes); 3];
+                    let inner = meaning.table_scope(&odh.table, &scope, inputs);
+                    let rows = meaning.rows(&odh.table, &inner, Terms::fresh)?;
+                    for exponent in meaning.exponents(odh, &scope)? {
+                        let Some(name) = self.declared_name(exponent) else {
+                            return Err(Diagnostic::new(
+                                declaration.span,
+                                "an `odh` needs two declared names",
+                                "declare each with `name .. : DH`",
+                            )
+                            .into());
+                        };
+                        let (_, names) = protection
+                            .entry(name)
+                            .or_insert((declaration.span, BTreeSet::new()));
+                        for (row, ty) in outputs(&rows) {
+                            self.collect_protected(ty, &row.scope, names, &mut BTreeSet::new())?;
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(protection)
+    }
+
+    /// Holds the name type of a derived name to the rules for a row's output, whatever
+    /// the variables around it are. A parameter can have that type although no row gives it.
+    fn derived_name(&mut self, derived: &DerivedName<'a>) -> Checked<()> {
+        let (meaning, ty) = (self.meaning, derived.ty);
+        self.require_derivable(ty)?;
+        let kind = &derived.slice.row[derived.slice.index];
+        let cut = meaning.formats.length_constant(kind)?;
+        let needed = meaning.formats.name_type_length(ty)?;
+        if cut != needed {
+            let message = format!(
+                "a name of this type has {needed} bytes, but its piece of the output has {cut}"
+            );
+            let refusal = Diagnostic::new(ty.span, message, KIND_HINT);
+            return Err(refusal.note(Some(kind.span), "the piece").into());
+        }
+        // The same bytes are meant, so the name is sound all the same.
+        if output_kind(meaning.kind(ty)) != Some(&kind.text) {
+            let message = "this piece is of another kind than its name type";
+            let warning = Diagnostic::warning(kind.span, message, KIND_HINT);
+            self.findings.warnings.push(warning);
+        }
+        let binders = derived.binders.iter().copied();
+        let (scope, _) = meaning.bind(&Scope::default(), binders, Terms::fresh);
+        self.name_type(ty, &scope)?;
+        self.collect_protected(ty, &scope, &mut BTreeSet::new(), &mut BTreeSet::new())
+    }
+
+    fn require_derivable(&self, ty: &'a ast::NameType) -> Checked<()> {
+        if output_kind(self.meaning.kind(ty)).is_some() {
+            return Ok(());
+        }
+        let hint = "derive nonces and symmetric keys only";
+        Err(Diagnostic::new(ty.span, "a KDF cannot yield a key pair", hint).into())
+    }
+
+    /// No row need give `key` its type, so its cycles are not among those of the declarations.
+    pub fn refuse_cycles_through(&self, span: Span, key: &Key<'a>) -> Checked<()> {
+        let (mut pending, mut sources) = (vec![key.term], Vec::new());
+        let mut seen = BTreeSet::new();
+        while let Some(term) = pending.pop() {
+            sources.extend(self.declared_name(term));
+            for (function, count) in [("kdf", 2), ("expand", 1), ("append", 2)] {
+                let inputs = self.terms.arguments(term, function).into_iter().flatten();
+                pending.extend(inputs.take(count).filter(|input| seen.insert(input.0)));
+            }
+        }
+        if sources.is_empty() {
+            return Ok(());
+        }
+        let mut protection = self.protection()?;
+        for source in sources {
+            let (_, names) = protection.entry(source).or_default();
+            self.collect_protected(key.ty, &key.scope, names, &mut BTreeSet::new())?;
+        }
+        // The declarations have no cycle by themselves, so this key is at fault.
+        protection.values_mut().for_each(|entry| entry.0 = span);
+        refuse_key_cycles(&protection)
     }
 
     /// A parser takes all the zeros at the end for padding, so the field before it must stop that.
@@ -219,14 +296,7 @@ impl<'a> Checker<'a> {
                 )
                 .into());
             }
-            if output_kind(meaning.kind(ty)).is_none() {
-                return Err(Diagnostic::new(
-                    ty.span,
-                    "a KDF cannot yield a key pair",
-                    "derive nonces and symmetric keys only",
-                )
-                .into());
-            }
+            self.require_derivable(ty)?;
             self.supposing(row.condition, |checker| checker.name_type(ty, &row.scope))?;
         }
         for row in &rows {
@@ -251,15 +321,20 @@ impl<'a> Checker<'a> {
             ty,
             scope: scope.clone(),
         };
-        let members = self.meaning.protected_by(&any)?.0.into_iter();
+        let exposure = self.exposure(key, &any)?;
+        let exposures = &mut self.findings.exposures;
+        exposures.extend(exposure.map(|text| (ty.span, text)));
+        Ok(())
+    }
+
+    /// The report's entry for `key`, which it calls `called`, if that protects any name.
+    pub fn exposure(&self, called: &str, key: &Key<'a>) -> Checked<Option<String>> {
+        let members = self.meaning.protected_by(key)?.0.into_iter();
         let names: BTreeSet<_> = members
             .filter_map(|member| Some(self.terms.describe(member.name?)))
             .collect();
-        if !names.is_empty() {
-            let text = format!("{key} gives away {}", Vec::from_iter(names).join(", "));
-            self.findings.exposures.push((ty.span, text));
-        }
-        Ok(())
+        let names = Vec::from_iter(names).join(", ");
+        Ok((!names.is_empty()).then(|| format!("{called} gives away {names}")))
     }
 
     /// One output must have one type, whichever hint a party gives.

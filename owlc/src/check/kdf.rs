@@ -11,7 +11,7 @@ use super::goals::Goals;
 use super::keys::{Row, Unfolded};
 use super::terms::{Sort, TRUE, Term, Terms};
 use super::values::{Form, Key, Scope, Value};
-use crate::diagnostic::Span;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::syntax::ast::{self, KdfHint, KdfPosition, KdfSlice, NameTypeKind};
 
 const UNMATCHED: &str = "a KDF for which no hint picks a row";
@@ -67,6 +67,7 @@ impl<'a> Checker<'a> {
             slice,
             scope,
         };
+        self.note_idle_hints(span, std::slice::from_ref(&operands[0].value), &position);
         let mut matches = self.key_matches(&operands[0].value, &position)?;
         let unmatched = terms.not(terms.or(matches.iter().map(|found| found.condition)));
         self.require(
@@ -84,7 +85,9 @@ impl<'a> Checker<'a> {
             other: salt,
             ..position
         };
-        for part in parts(&operands[1].value) {
+        let ikm_parts = parts(&operands[1].value);
+        self.note_idle_hints(span, &ikm_parts, &position);
+        for part in ikm_parts {
             matches.extend(self.ikm_part(operands[1].span, &part, &position)?);
         }
 
@@ -148,7 +151,55 @@ impl<'a> Checker<'a> {
         Ok(terms.value_of(term, forms))
     }
 
-    /// The row that `hint` picks, if the table has it and its outputs are cut as the call says.
+    /// The case that `hint` picks, if the table has it and its outputs are cut as the call says.
+    fn hinted_case(
+        &self,
+        table: &'a ast::KdfTable,
+        hint: &KdfHint,
+        slice: &KdfSlice,
+    ) -> Option<&'a ast::KdfCase> {
+        let case = table.cases.get(hint.case)?;
+        let kinds = (case.outputs.iter()).map(|(_, ty)| output_kind(self.meaning.kind(ty)));
+        let wanted = slice.row.iter().map(|kind| Some(kind.text.as_str()));
+        (case.indices.len() == hint.indices.len() && kinds.take(slice.row.len()).eq(wanted))
+            .then_some(case)
+    }
+
+    /// Warns of each hint that picks a row of no table, whatever form the `inputs` take.
+    fn note_idle_hints(&mut self, span: Span, inputs: &[Value<'a>], at: &Position<'a, '_>) {
+        let meaning = self.meaning;
+        let forms = inputs.iter().flat_map(|input| &input.forms);
+        let tables: Vec<_> = forms
+            .filter_map(|(_, form)| match form {
+                Form::Name(key)
+                    if let NameTypeKind::Kdf(position, table) = meaning.kind(key.ty) =>
+                {
+                    (*position == at.position).then_some(table)
+                }
+                _ => None,
+            })
+            .collect();
+        for hint in at.hints {
+            let fits = |table| self.hinted_case(table, hint, at.slice).is_some();
+            let (is_used, text) = match &hint.odh {
+                Some(ast::Indexed { name, .. }) => (
+                    at.position == KdfPosition::Ikm
+                        && fits(&meaning.items.odhs[name.text.as_str()].table),
+                    format!("odh {}[{}]", name.text, hint.case),
+                ),
+                None => (tables.iter().copied().any(fits), hint.case.to_string()),
+            };
+            if !is_used {
+                let message = format!("the hint `{text}` picks no row, so it has no effect");
+                let cure = "remove it, or give a row that the input's table has, with its indices and these kinds; rows count from 0";
+                self.findings
+                    .warnings
+                    .push(Diagnostic::warning(span, message, cure));
+            }
+        }
+    }
+
+    /// The row that `hint` picks for these inputs.
     fn hinted_row(
         &self,
         table: &'a ast::KdfTable,
@@ -158,19 +209,7 @@ impl<'a> Checker<'a> {
         at: &Position<'a, '_>,
     ) -> Checked<Option<Row<'a>>> {
         let meaning = self.meaning;
-        let fits = |case: &&'a ast::KdfCase| {
-            let kinds = case
-                .outputs
-                .iter()
-                .map(|(_, ty)| output_kind(meaning.kind(ty)));
-            case.indices.len() == hint.indices.len()
-                && kinds.take(at.slice.row.len()).eq(at
-                    .slice
-                    .row
-                    .iter()
-                    .map(|kind| Some(kind.text.as_str())))
-        };
-        let Some(case) = table.cases.get(hint.case).filter(fits) else {
+        let Some(case) = self.hinted_case(table, hint, at.slice) else {
             return Ok(None);
         };
         let scope = meaning.table_scope(table, table_scope, [key, at.other, at.info]);

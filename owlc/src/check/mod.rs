@@ -11,7 +11,7 @@
 //! | `values`, `labels`, `goals` | what is known and what is demanded |
 //! | `meaning`, `atoms`, `built_in`, `operators`, `keys`, `types`, `demands`, `events`, `layout` | the pure part of the language |
 //! | `routines`, `matching`, `proofs`, `crypto`, `counters`, `kdf`, `declarations` | the typing rules |
-//! | `report` | what a reader must agree to |
+//! | `report`, `supplied` | what a reader must agree to |
 //! | `justify` | the specification adds nothing to what they permit |
 
 mod atoms;
@@ -37,11 +37,13 @@ mod proofs;
 mod prover;
 mod report;
 mod routines;
+mod supplied;
 mod terms;
 mod types;
 mod values;
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
@@ -62,13 +64,20 @@ use terms::Terms;
 /// the verdict nor the message depends on how they fall on threads.
 type Job<'a> = Option<&'a Def>;
 
-/// Returns the report of a program that holds. `progress` hears of each job as it starts.
+/// What there is to say of a program that holds.
+#[derive(Debug)]
+pub(crate) struct Verdict {
+    pub report: String,
+    pub warnings: Vec<String>,
+}
+
+/// Checks a program. `progress` hears of each job as it starts.
 pub(crate) fn check(
     items: &Items<'_>,
     sources: &Sources,
     settings: &Settings,
     progress: &(dyn Fn(&str) + Sync),
-) -> Result<String, Error> {
+) -> Result<Verdict, Error> {
     justify::with_specification(items, sources, settings, |specified| {
         check_against(items, sources, settings, specified, progress)
     })
@@ -81,7 +90,7 @@ fn check_against(
     settings: &Settings,
     specified: Option<Specified<'_>>,
     progress: &(dyn Fn(&str) + Sync),
-) -> Result<String, Error> {
+) -> Result<Verdict, Error> {
     let routines = items
         .declarations
         .iter()
@@ -163,12 +172,18 @@ fn check_against(
         all.unreachable.extend(findings.unreachable);
         all.unreachable_outputs.extend(findings.unreachable_outputs);
         all.exposures.extend(findings.exposures);
+        all.supplied_keys.extend(findings.supplied_keys);
+        all.warnings.extend(findings.warnings);
         all.questions += findings.questions;
     }
     let runs = || specified.map_or(Ok(()), |it| it.justify_runs(items, &usages));
     (faults.finish().and_then(|()| runs()))
         .map_err(|diagnostic| Error::Refused(diagnostic.render(sources)))?;
-    Ok(report::report(&all, items, settings, sources))
+    let mut warnings: Vec<_> = all.warnings.iter().map(|it| it.render(sources)).collect();
+    let mut seen = HashSet::new();
+    warnings.retain(|warning| seen.insert(warning.clone()));
+    let report = report::report(&all, items, settings, sources);
+    Ok(Verdict { report, warnings })
 }
 
 fn run<'a>(

@@ -4,6 +4,7 @@
 //! a `corr` rule or a precondition weakens it as surely as an `assume`, and the
 //! guarantees are no stronger than the definitions behind them.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use super::context::Findings;
@@ -35,13 +36,10 @@ impl<'a> Theorem<'a> {
                 DeclarationKind::Def(def)
                     if std::ptr::eq(def, items.defs[def.head.name.text.as_str()]) =>
                 {
-                    let name = &def.head.name.text;
                     theorem.routines += usize::from(def.body.is_some());
                     if def.body.is_none() {
                         theorem.hosted.push(def.head.name.span);
-                    } else if items.called.contains(name.as_str())
-                        && !settings.package.export.contains(name)
-                    {
+                    } else if !items.is_exported(def, &settings.package.export) {
                         continue;
                     } else {
                         let end = def.result.span.end;
@@ -97,7 +95,7 @@ pub(super) fn report(
     list("corruption rules", quoted(&theorem.rules));
     list(
         "keys that give away other names when corrupt",
-        findings.exposures.clone(),
+        distinct(&findings.exposures),
     );
     let preconditions = theorem.exported.iter().flat_map(|(def, _)| {
         def.requires.iter().map(|prop| {
@@ -111,6 +109,10 @@ pub(super) fn report(
     list(
         "preconditions that callers must meet",
         preconditions.collect(),
+    );
+    list(
+        "derived keys that callers or the host must supply as typed",
+        distinct(&findings.supplied_keys),
     );
     let shared = theorem.exported.iter();
     list(
@@ -141,6 +143,13 @@ pub(super) fn report(
         let _ = writeln!(text, "  {opening}");
     }
     text
+}
+
+/// `SecName(n)` stands for two mentions of `n`, and a value may hold two keys of one type.
+fn distinct(entries: &[(Span, String)]) -> Vec<(Span, String)> {
+    let mut seen = HashSet::new();
+    let new = entries.iter().filter(|&entry| seen.insert(entry));
+    new.cloned().collect()
 }
 
 /// Each index that the types of several parameters name. Rust's types have no indices, so only

@@ -53,18 +53,20 @@ impl<'a> Checker<'a> {
             scope.indices(def.head.indices.iter()),
             arguments,
         ));
+        let name = &def.head.name.text;
         if def.body.is_none() {
-            self.prover.learn(
-                meaning
-                    .assume(terms.fresh("result", Sort::Bytes), &def.result, &scope)?
-                    .1,
-            );
+            let result = terms.fresh("result", Sort::Bytes);
+            let result = self.accept(meaning.assume(result, &def.result, &scope)?);
+            self.supplied(&def.result, &format!("{name}: the result"), &result)?;
+        } else if meaning.is_exported(def) {
+            for (field, value) in def.parameters.iter().zip(&parameters) {
+                let called = format!("{name}: {}", field.name.text);
+                self.supplied(&field.ty, &called, value)?;
+            }
         }
         if self.is_contradictory()? {
-            let message = format!(
-                "the signature of `{}` contradicts itself or the declarations",
-                def.head.name.text
-            );
+            let message =
+                format!("the signature of `{name}` contradicts itself or the declarations");
             let hint = "anything could be proved from it: weaken its types or its `requires`";
             return Err(Diagnostic::new(def.head.name.span, message, hint).into());
         }

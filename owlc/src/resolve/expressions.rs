@@ -285,7 +285,8 @@ impl<'a> Resolver<'a> {
         self.arguments(name, arguments, def.parameters.len())
     }
 
-    fn counter(&self, used: &Indexed) -> Result<()> {
+    fn counter(&mut self, used: &Indexed) -> Result<()> {
+        self.items.algorithms.insert("counter");
         self.global(Namespace::Counter, &used.name)?;
         self.indices(used, &self.items.counters[used.name.text.as_str()].head)
     }
@@ -329,6 +330,16 @@ impl<'a> Resolver<'a> {
             Operation::Sign => ("sign", 2),
             Operation::Verify => ("vrfy", 3),
         };
+        self.items.algorithms.extend(match operation {
+            Operation::Kdf { .. } => &["hash"][..],
+            Operation::AeadEncrypt(..) | Operation::AeadDecrypt => &["cipher", "counter"],
+            Operation::Encrypt | Operation::Decrypt => &["cipher"],
+            Operation::Mac | Operation::MacVerify => &["mac"],
+            Operation::PkEncrypt | Operation::PkDecrypt | Operation::Sign | Operation::Verify => {
+                &[]
+            }
+        });
+        self.items.computes_macs |= matches!(operation, Operation::Mac | Operation::MacVerify);
         self.items.uses_random_nonces |=
             matches!(operation, Operation::Encrypt | Operation::Decrypt);
         self.arguments(

@@ -35,14 +35,28 @@ pub(crate) struct Items<'a> {
     pub odhs: HashMap<&'a str, &'a Odh>,
     /// The last declaration of each routine, which is the one with a body if any is.
     pub defs: HashMap<&'a str, &'a Def>,
+    /// Each `KDF<..>` and `KDF_EXPAND<..>`, wherever it is written.
+    pub derived_names: Vec<DerivedName<'a>>,
     /// Whether `aenc` or `adec` occurs, whose ciphertexts carry their nonce.
     pub uses_random_nonces: bool,
+    /// The keys of `[algorithms]` that the program's operations and name types depend on.
+    pub algorithms: HashSet<&'static str>,
+    /// Whether `mac` or `mac_vrfy` occurs, which use the hash if the MAC is HMAC.
+    pub computes_macs: bool,
     /// Each `|name|` that occurs.
     pub lengths: HashSet<&'a str>,
     /// The routines that another one calls.
     pub called: HashSet<&'a str>,
     /// See [`Self::definitions_behind`].
     dependencies: Vec<Vec<usize>>,
+}
+
+/// The name type of a derived name, which no declaration need give.
+pub(crate) struct DerivedName<'a> {
+    pub slice: &'a KdfSlice,
+    pub ty: &'a NameType,
+    /// The variables and indices in scope where it is written, outermost first.
+    pub binders: Vec<(&'a Ident, Domain)>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +93,12 @@ pub(crate) enum Function<'a> {
 impl<'a> Items<'a> {
     pub fn function(&self, name: &Ident) -> Function<'a> {
         self.functions[&name.text]
+    }
+
+    /// Whether `def` has a body and can be called from outside. The settings list `export`.
+    pub fn is_exported(&self, def: &Def, export: &[String]) -> bool {
+        let name = &def.head.name.text;
+        def.body.is_some() && (!self.called.contains(name.as_str()) || export.contains(name))
     }
 
     /// The name of a locality, seen through aliases.

@@ -105,7 +105,7 @@ pub(super) struct Resolver<'a> {
     pub mentioned: RefCell<Mentions>,
     /// The place, the extent, and the position among the declarations.
     declared: HashMap<(Namespace, String), (Span, Extent, usize)>,
-    locals: Vec<(Namespace, &'a str)>,
+    locals: Vec<(Namespace, &'a Ident)>,
     /// Of the declaration being resolved.
     pub extent: Extent,
     depth: usize,
@@ -180,7 +180,19 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn bind(&mut self, namespace: Namespace, name: &'a Ident) {
-        self.locals.push((namespace, &name.text));
+        self.locals.push((namespace, name));
+    }
+
+    /// The variables and indices in scope, outermost first. They count as parts of the declaration.
+    pub fn binders(&mut self, span: Span) -> Result<Vec<(&'a Ident, Domain)>> {
+        let nodes = self.locals.len();
+        self.grow(span, Extent { nodes, height: 0 })?;
+        let binder = |&(namespace, name)| match namespace {
+            Namespace::Variable => Some((name, Domain::Bytes)),
+            Namespace::Index => Some((name, Domain::Index)),
+            _ => None,
+        };
+        Ok(self.locals.iter().filter_map(binder).collect())
     }
 
     /// Binds a list in which no identifier but `_` may repeat.
@@ -202,7 +214,7 @@ impl<'a> Resolver<'a> {
             .locals
             .iter()
             .rev()
-            .any(|&local| local == (namespace, &name.text))
+            .any(|&(space, local)| space == namespace && local.text == name.text)
         {
             return Ok(());
         }
@@ -268,7 +280,11 @@ impl<'a> Resolver<'a> {
             .map(|text| (Namespace::Function, text));
         let nearest = globals
             .chain(built_in)
-            .chain(self.locals.iter().copied())
+            .chain(
+                self.locals
+                    .iter()
+                    .map(|&(space, it)| (space, it.text.as_str())),
+            )
             .filter(|&(space, _)| space == namespace && name.text.len() <= LONGEST_TO_CORRECT)
             .map(|(_, text)| (strsim::osa_distance(text, &name.text), text))
             .min()

@@ -1,7 +1,7 @@
 //! Resolves what has no effect: values, names, labels, types and propositions.
 
 use super::scope::{Namespace, Resolver, count};
-use super::{BuiltIn, Function};
+use super::{BuiltIn, DerivedName, Function};
 use crate::diagnostic::{Result, refuse};
 use crate::syntax::ast::*;
 
@@ -66,6 +66,9 @@ impl<'a> Resolver<'a> {
         self.mention(Namespace::Function, name);
         let (indices, arity) = match self.function(name)? {
             Function::BuiltIn(function) => {
+                if function == BuiltIn::Hash {
+                    self.items.algorithms.insert("hash");
+                }
                 if let (BuiltIn::Some | BuiltIn::None, [Parameter::Type(ty)]) =
                     (function, parameters)
                 {
@@ -136,12 +139,21 @@ impl<'a> Resolver<'a> {
             NameKind::Derived(slice, ty, inputs) => {
                 resolver.lengths(&slice.row)?;
                 resolver.name_type(ty)?;
+                let binders = resolver.binders(name.span)?;
+                let derived = DerivedName { slice, ty, binders };
+                resolver.items.derived_names.push(derived);
                 resolver.atoms(inputs)
             }
         })
     }
 
     pub fn name_type(&mut self, ty: &'a NameType) -> Result<()> {
+        // The algorithm decides the length of such a key.
+        self.items.algorithms.extend(match *ty.kind {
+            NameTypeKind::EncKey(_) | NameTypeKind::StAead(_) => Some("cipher"),
+            NameTypeKind::MacKey(_) => Some("mac"),
+            _ => None,
+        });
         self.scoped(ty.span, |resolver| match &*ty.kind {
             NameTypeKind::Dh => Ok(()),
             NameTypeKind::Nonce(length) => resolver.lengths([length]),

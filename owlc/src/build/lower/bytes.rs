@@ -122,23 +122,23 @@ impl Lowering<'_> {
 
     /// Whether the pieces are known to have `expected` bytes. Warns if they never can.
     pub(super) fn has_length(&mut self, pieces: &[Piece], expected: usize) -> bool {
-        let length = value::length(pieces);
-        let least = pieces
-            .iter()
-            .map(|it| it.length.unwrap_or(it.least))
-            .fold(0, usize::saturating_add);
-        let found = match length {
+        self.warn_of_length(pieces, expected, "the routine halts here");
+        value::length(pieces) == Some(expected)
+    }
+
+    /// Warns of the `outcome` if the pieces can never have `expected` bytes.
+    pub(super) fn warn_of_length(&mut self, pieces: &[Piece], expected: usize, outcome: &str) {
+        let least = value::least_length(pieces);
+        let found = match value::length(pieces) {
             Some(length) => (length != expected).then(|| length.to_string()),
             None => (least > expected).then(|| format!("at least {least}")),
         };
         if let Some(found) = found {
-            let message = format!(
-                "this has {found} bytes where {expected} are needed, so the routine halts here"
-            );
+            let message =
+                format!("this has {found} bytes where {expected} are needed, so {outcome}");
             let hint = "check the order of the values, and the length in the type or under [lengths] in the settings file";
             self.learned.warnings.insert((self.span, message, hint));
         }
-        length == Some(expected)
     }
 
     /// Makes sure that bytes have the length of their type.

@@ -7,7 +7,9 @@ use crate::build::code::Code;
 use crate::build::facts::Site;
 use crate::concrete::ir::{Crypto, Secrecy, Type, Var};
 use crate::diagnostic::{Result, refuse};
-use crate::settings::{Cipher, Hash, KEY_LENGTH, Mac, NONCE_LENGTH, Primitive, TAG_LENGTH};
+use crate::settings::{
+    Cipher, Hash, KEY_LENGTH, Mac, NONCE_LENGTH, Primitive, SAMPLE_LENGTH, TAG_LENGTH,
+};
 
 /// The most that HKDF can derive.
 const LONGEST_DERIVATION: usize = 255 * KEY_LENGTH;
@@ -119,12 +121,15 @@ impl Lowering<'_> {
             }
             Crypto::Mac { key, message } => {
                 let secrecy = self.declared_secrecy(&site);
-                let arguments = self.mac_arguments(key, message)?;
+                let arguments = self.mac_arguments(key, message, "the routine halts here")?;
                 let call = format!("{}({arguments})?", for_secrecy("mac", secrecy));
                 self.computed("tag", call, secrecy, TAG_LENGTH).into()
             }
             Crypto::MacVerify { key, message, tag } => {
-                let (arguments, tag) = (self.mac_arguments(key, message)?, self.whole(tag)?);
+                let (arguments, tag) = (
+                    self.mac_arguments(key, message, "no tag verifies")?,
+                    self.whole(tag)?,
+                );
                 let call = format!(
                     "rt::mac_verify({arguments}, {}, Declassify)",
                     tag.argument()
@@ -365,8 +370,14 @@ impl Lowering<'_> {
         })
     }
 
-    fn mac_arguments(&mut self, key: Var, message: Var) -> Result<String> {
-        let algorithm = match self.context.settings.algorithms.mac {
+    /// `outcome` says what follows from an operand of a length that the algorithm does not take.
+    fn mac_arguments(&mut self, key: Var, message: Var, outcome: &str) -> Result<String> {
+        let mac = self.context.settings.algorithms.mac;
+        if matches!(mac, Mac::Aes128 | Mac::ChaCha20) {
+            self.warn_of_length(&self.pieces(key)?, mac.key_length(), outcome);
+            self.warn_of_length(&self.pieces(message)?, SAMPLE_LENGTH, outcome);
+        }
+        let algorithm = match mac {
             Mac::Blake2s128 => "Mac::Blake2s".to_owned(),
             Mac::Aes128 => "Mac::Aes128".to_owned(),
             Mac::ChaCha20 => "Mac::ChaCha20".to_owned(),

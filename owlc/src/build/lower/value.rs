@@ -261,3 +261,9 @@ impl Place {
         }
     }
 }
+
+/// The fewest bytes that the pieces can have together.
+pub(super) fn least_length(pieces: &[Piece]) -> usize {
+    let lengths = pieces.iter().map(|it| it.length.unwrap_or(it.least));
+    lengths.fold(0, usize::saturating_add)
+}

@@ -25,6 +25,7 @@ mod visits;
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::Verdict;
 use super::context::{Checked, Checker};
 use super::terms::{Sort, TRUE, Term};
 use super::values::{Form, Key, Scope, Value};
@@ -55,28 +56,25 @@ pub(super) fn with_specification(
     items: &Items<'_>,
     sources: &Sources,
     settings: &Settings,
-    check: impl FnOnce(Option<Specified<'_>>) -> std::result::Result<String, Error>,
-) -> std::result::Result<String, Error> {
+    check: impl FnOnce(Option<Specified<'_>>) -> std::result::Result<Verdict, Error>,
+) -> std::result::Result<Verdict, Error> {
     let program = concretise(items, sources, settings);
     let compiled = (program.as_ref().map_err(Box::clone))
         .and_then(|program| Ok((program, spec::compile(program, settings)?)));
-    Ok(match compiled {
-        Ok((program, trees)) => {
-            let report = check(Some(Specified {
-                program,
-                settings,
-                trees: &trees,
-            }))?;
-            report
-                + "specification: every declassification, halt, sample and counter at zero is justified\n"
-        }
-        Err(obstacle) => format!(
-            "{}specification: none, so the program cannot be built\n  {}: {}\n",
-            check(None)?,
+    let (specified, last_line) = match &compiled {
+        Ok((program, trees)) => (
+            Some(Specified { program, settings, trees }),
+            "specification: every declassification, halt, sample and counter at zero is justified\n".to_owned(),
+        ),
+        Err(obstacle) => (None, format!(
+            "specification: none, so the program cannot be built\n  {}: {}\n",
             sources.place(obstacle.span),
             obstacle.message
-        ),
-    })
+        )),
+    };
+    let mut verdict = check(specified)?;
+    verdict.report += &last_line;
+    Ok(verdict)
 }
 
 impl Specified<'_> {

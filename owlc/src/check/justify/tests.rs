@@ -43,7 +43,7 @@ fn verdict(text: &str, in_program: fn(&mut Program), in_tree: fn(&mut Tree)) -> 
             trees: &trees,
         });
         let items = source.resolve()?;
-        check_against(&items, &source.files, settings, specified, &|_| ())
+        check_against(&items, &source.files, settings, specified, &|_| ()).map(|it| it.report)
     });
     let refusal = outcome.err()?.to_string();
     refusal.lines().next().map(str::to_owned)
