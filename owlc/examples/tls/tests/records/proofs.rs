@@ -19,7 +19,7 @@ fn may_not_send_the_content() {
 }
 
 #[test]
-fn may_not_take_the_sequence_number_from_the_wire() {
+fn may_not_decrypt_under_another_number_than_it_returns() {
     assert_flaw_refused(
         "aes",
         "record",
