@@ -33,6 +33,35 @@ fn the_static_programs_are_under_6_mb_and_hardened() {
 
 #[test]
 #[ignore = "run by `make test-dist`"]
+fn the_manuals_steps_install_the_program_its_unit_and_its_page() {
+    let page = include_str!("../../../docs/installing.md");
+    let (_, section) = page.split_once("\n## The static program\n").unwrap();
+    let steps = section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .strip_prefix("sh\n")
+        .unwrap();
+    let steps = steps.replace("sudo ", "").replace(" /", " ../root/");
+    let directory = tempfile::TempDir::new().unwrap();
+    let installed = Namespace::new().run(&format!(
+        "cd {}; cp {} .; mkdir -p root/usr/bin root/etc/systemd/system
+         {steps}
+         find ../root -type f",
+        directory.path().display(),
+        built(netns_tests::Architecture::Arm64, "tar.gz")
+    ));
+    for file in [
+        "bin/wg-daemon",
+        "system/wg-daemon@.service",
+        "man8/wg-daemon.8",
+    ] {
+        assert!(installed.contains(file), "{installed}");
+    }
+}
+
+#[test]
+#[ignore = "run by `make test-dist`"]
 fn lintian_has_nothing_to_say_of_the_packages() {
     let host = Namespace::new();
     for deb in BOTH.map(|architecture| built(architecture, "deb")) {

@@ -11,7 +11,9 @@ use crate::{BOTH, HOST, built};
 
 const RECIPES: &str = include_str!("../../../docs/recipes.md");
 /// The test may itself be in a container, without control groups, a journal or the right to raise limits.
+/// A container gets no copy of the host's /etc/hosts, which stands in for public DNS here.
 const SETTINGS: &str = "[containers]\ncgroups = 'disabled'\ndefault_ulimits = []\nlog_driver = 'k8s-file'\n\
+                        base_hosts_file = 'none'\n\
                         [engine]\nruntime = 'crun'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\n";
 /// Behind the server, and so reached only through the tunnel.
 const FAR_HOST: &str = "192.0.2.1";
@@ -88,28 +90,50 @@ fn the_recipe_runs_a_full_tunnel_with_net_admin_alone_and_a_proxy_with_nothing()
         End::start(&far, link, 1, Launch::ours()),
         KeyPair::generate(),
     );
-    server.set(&format!("peer {} allowed-ips 10.0.0.2", keys.public));
+    server.set(&format!("peer {} allowed-ips 10.8.0.2", keys.public));
+    far.run(&format!("ip address add 10.8.0.1/24 dev {}", server.name));
     let engine = Engine::start(&host);
     engine.run(&format!(
-        "cp {} .; umask 77; printf '%s\n' [Interface] PrivateKey={} Address=10.0.0.2/24 DNS=10.0.0.1 \
-         [Peer] PublicKey={} AllowedIPs=0.0.0.0/0,::/0 Endpoint=198.18.0.2:51820 >wg0.conf",
+        "cp {} .; umask 77; printf '%s\n' [Interface] PrivateKey={} Address=10.8.0.2/32 DNS=10.8.0.1 \
+         [Peer] PublicKey={} AllowedIPs=0.0.0.0/0,::/0 Endpoint=vpn.example.org:51820 >wg0.conf
+         echo 198.18.0.2 vpn.example.org >hosts; mount --bind hosts /etc/hosts",
         built(HOST, "oci.tar"),
         keys.private,
         server.keys.public
     ));
-    let [load, tunnel, status, proxy] = recipe()[..] else {
+    let [load, tunnel, neighbour, proxy] = recipe()[..] else {
         panic!("the recipe has other blocks than this test runs");
     };
     engine.run(&load.replace("amd64", HOST.name()));
 
+    let refuse = |from: &str, to: &str, cure: &str| {
+        let mistaken = tunnel.replace(from, to).replace("--detach", "--rm");
+        let refusal = engine
+            .try_run(&mistaken.replace("podman run", "podman run --timeout 30"))
+            .unwrap_err();
+        assert!(refusal.contains(cure), "{refusal}");
+    };
     // Queries must not go to the engine's name servers while the file names others.
-    let astray = tunnel.replace("--dns 10.0.0.1", "--dns 198.18.0.2");
-    let refusal = engine.try_run(&astray.replace("--detach", "--rm"));
-    let refusal = refusal.unwrap_err();
-    assert!(refusal.contains("with --dns 10.0.0.1"), "{refusal}");
+    let dns = "--dns 10.8.0.1";
+    for astray in ["--dns 198.18.0.2", "--dns 10.8.0.1 --dns 198.18.0.2"] {
+        refuse(dns, astray, "with only --dns 10.8.0.1");
+    }
+    let sysctl = "--sysctl net.ipv4.conf.all.src_valid_mark=1";
+    refuse(
+        sysctl,
+        &sysctl.replace("=1", "=0"),
+        &format!("with {sysctl}"),
+    );
+
+    engine.run(&tunnel.replace("vpn.example.org:", "other.example.org:"));
+    wait_until("the advice", || {
+        let said = engine.try_run("podman exec vpn wg-daemon status wg0 --check 2>&1");
+        said.is_err_and(|said| said.contains("--add-host vpn.example.org:ADDRESS"))
+    });
+    engine.run("podman rm --force vpn");
 
     engine.run(tunnel);
-    wait_until("the tunnel", || engine.try_run(status).is_ok());
+    engine.run(neighbour);
     assert_eq!(capabilities(&engine, "vpn"), "0000000000001000");
     assert!(
         engine
@@ -127,6 +151,8 @@ fn the_recipe_runs_a_full_tunnel_with_net_admin_alone_and_a_proxy_with_nothing()
         "0"
     );
 
+    // The proxy would ask the engine's name servers, and this host has none.
+    engine.run("sed -i s/vpn.example.org/198.18.0.2/ wg0.conf");
     engine.run(&format!("umask 077; echo secret >password\n{proxy}"));
     wait_until("the proxy", || {
         socks_connect(&host).is_ok_and(|code| code == 0)
@@ -139,7 +165,7 @@ fn the_recipe_runs_a_full_tunnel_with_net_admin_alone_and_a_proxy_with_nothing()
 /// The source address shows that it came through the tunnel.
 fn expect_connection(listener: &TcpListener) {
     let (_, source) = wait_for("the connection", || listener.accept().ok());
-    assert_eq!(source.ip(), IpAddr::from([10, 0, 0, 2]));
+    assert_eq!(source.ip(), IpAddr::from([10, 8, 0, 2]));
 }
 
 /// Asks the proxy for port 80 of the far host, and gives the code of its reply.
