@@ -5,11 +5,13 @@
 
 mod full_tunnel;
 mod kill_switch;
+mod nft_table;
 mod rules;
 
 use std::io;
 
 use super::programs;
+use nft_table::Table;
 use rules::Rules;
 
 pub use full_tunnel::Firewall;
@@ -31,10 +33,9 @@ pub async fn remove<R: Rules>(interface: &str) -> io::Result<()> {
 /// Whether each family that needs rules has some. Loading another firewall often flushes them.
 pub async fn is_installed<R: Rules>(rules: &R, interface: &str) -> bool {
     if has_nft() {
-        let existing = nft_tables().await.unwrap_or_default();
         let needed = R::NFT_FAMILIES.iter();
         let mut needed = needed.filter(|family| rules.nft_chains(family, interface).is_some());
-        return needed.all(|family| existing.contains(&nft_heading::<R>(family, interface)));
+        return needed.all(|family| Table::of::<R>(family, interface).exists().unwrap_or(false));
     }
     for (ipv6, tool) in IPTABLES {
         let is_needed = !rules.iptables_rules(ipv6, interface).is_empty();
@@ -61,28 +62,16 @@ async fn replace<R: Rules>(rules: Option<&R>, interface: &str) -> io::Result<()>
     }
 }
 
-async fn nft_tables() -> io::Result<Vec<String>> {
-    let tables = programs::run("nft", &["list", "tables"], "").await?;
-    Ok(tables.lines().map(String::from).collect())
-}
-
-fn nft_heading<R: Rules>(family: &str, interface: &str) -> String {
-    // nft allows neither character in a name, and no interface has a slash.
-    let name = interface.replace('+', "/p").replace('=', "/e");
-    format!("table {family} {}{name}", R::NFT_TABLE_PREFIX)
-}
-
 /// nft applies the whole script as one transaction.
 async fn replace_by_nft<R: Rules>(rules: Option<&R>, interface: &str) -> io::Result<()> {
-    let existing = nft_tables().await?;
     let mut script = String::new();
     for family in R::NFT_FAMILIES {
-        let heading = nft_heading::<R>(family, interface);
-        if existing.contains(&heading) {
-            script += &format!("delete {heading}\n");
+        let table = Table::of::<R>(family, interface);
+        if table.exists()? {
+            script += &format!("delete {table}\n");
         }
         if let Some(chains) = rules.and_then(|rules| rules.nft_chains(family, interface)) {
-            script += &format!("{heading} {{\n{chains}\n}}\n");
+            script += &format!("{table} {{\n{chains}\n}}\n");
         }
     }
     if !script.is_empty() {
