@@ -10,7 +10,6 @@ use ipnet::IpNet;
 use wg_engine::Problem;
 
 use super::advice::{self, Advice};
-use crate::manager;
 use crate::platform::namespace;
 use crate::platform::netlink::Connection;
 use crate::platform::socket::link_index;
@@ -63,6 +62,8 @@ pub struct Host {
     loops: HashMap<IpAddr, Option<Vec<String>>>,
     /// Our other tunnels on this host, by their links. They are read when first needed.
     tunnels: Option<HashMap<u32, (String, Report)>>,
+    /// The host's name servers, each with whether the tunnel's file set it. The caller fills it.
+    pub name_servers: Vec<(IpAddr, bool)>,
     /// What [`Self::enclosed_name_servers`] has found.
     enclosed: Option<Vec<IpAddr>>,
 }
@@ -82,6 +83,7 @@ impl Host {
             mark: report.fwmark,
             loops: HashMap::new(),
             tunnels: (!access.may_ask_other_tunnels).then(HashMap::new),
+            name_servers: Vec::new(),
             enclosed: None,
             access,
         })
@@ -126,7 +128,7 @@ impl Host {
 
     async fn find_enclosed(&self) -> Option<Vec<IpAddr>> {
         let mut enclosed = Vec::new();
-        for (server, is_from_file) in manager::name_servers(self.name()) {
+        for &(server, is_from_file) in &self.name_servers {
             // A marked query goes around a full tunnel, but finds no private server of the
             // tunnel's out there.
             let is_tunnels_own = is_from_file && is_private(server);

@@ -32,10 +32,7 @@ pub fn changed_file(record: &Record) -> Option<&str> {
 }
 
 /// The name servers that the manager asks for an endpoint, each with whether the file sets it.
-pub fn name_servers(interface: &str) -> Vec<(IpAddr, bool)> {
-    let Ok(Some(record)) = Record::load(interface) else {
-        return Vec::new();
-    };
+pub fn name_servers(record: &Record) -> Vec<(IpAddr, bool)> {
     Bypass::new(&record.name_servers, &record.steps).current_servers()
 }
 

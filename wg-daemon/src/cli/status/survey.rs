@@ -132,6 +132,9 @@ pub async fn inspect(
     }
     // The record only adds detail, so status works without it.
     let record = Record::load(name).ok().flatten();
+    if let (Some(host), Some(record)) = (&mut host, &record) {
+        host.name_servers = manager::name_servers(record);
+    }
     let changed_file = record.as_ref().and_then(manager::changed_file);
     let mut problems = Vec::from_iter(changed_file.map(advice::of_changed_file));
     problems.extend(diagnosis::of_interface(&report, host.as_ref(), now));
