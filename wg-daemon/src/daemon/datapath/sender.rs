@@ -72,9 +72,19 @@ impl<'a> Sender<'a> {
 
     /// Lends `work` the real clock, randomness and this sender, then sends what it made.
     pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
-        let result = work(&mut Context::new(clock::now(), &mut OsEntropy, self));
+        let result = self.gather(work);
         self.flush();
         result
+    }
+
+    /// Does the same, but what `work` made waits for the next flush.
+    pub fn gather<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
+        work(&mut Context::new(clock::now(), &mut OsEntropy, self))
+    }
+
+    /// The bytes that wait for the next flush.
+    pub fn gathered(&self) -> usize {
+        self.messages.last().map_or(0, |last| last.bytes.end)
     }
 
     fn send_all(&self, shared: &Sockets) {
@@ -207,7 +217,7 @@ impl<'a> Sender<'a> {
 
 impl Output for Sender<'_> {
     fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
-        let used = self.messages.last().map_or(0, |last| last.bytes.end);
+        let used = self.gathered();
         let fits = used + len <= self.buffer.len();
         if let Some(last) = self.messages.last_mut()
             && fits

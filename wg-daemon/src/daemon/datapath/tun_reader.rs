@@ -14,7 +14,7 @@ use crate::platform::frames;
 const MAX_FRAMES: usize = 64;
 /// A batch ends once it has this much, so that it stays in the cache between
 /// being read and being sent.
-const BATCH_BYTES: usize = 200 << 10;
+pub const BATCH_BYTES: usize = 200 << 10;
 /// What all workers' batches may make together. They draw nonces side by side but send in
 /// turn, so this is how far the peer sees counters out of order, give or take a frame
 /// each. Replay windows go down to 1,024.

@@ -45,6 +45,8 @@ struct Worker<'a> {
     poller: Poller,
     /// The last sleep took [`IDLE_TIME`] or more.
     was_idle: bool,
+    /// The host has lately had much to send, which may be what it forwards for us.
+    is_host_sending: bool,
 }
 
 /// Serves packets until the TUN device fails.
@@ -59,6 +61,7 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
         decrypted: ReceiveBatch::new(PLAINTEXT_BYTES, PLAINTEXT_MESSAGES),
         poller: Poller::new()?,
         was_idle: false,
+        is_host_sending: false,
     };
     worker
         .poller
@@ -130,16 +133,19 @@ impl Worker<'_> {
         for input in own.chain(backlog.filter(|_| keys.is_empty())) {
             if input.source == Source::Tun {
                 self.last_queue = Some(input.index);
-                self.outbound.send_batch(input.index, limit)?;
+                let is_full = self.outbound.seal_batch(input.index, limit)?;
+                self.is_host_sending |= is_full && !self.was_idle;
                 continue;
             }
+            self.outbound.flush();
             self.receive_batch(input, sockets)?;
             // The host answers many packets within the write that delivers them, and an idle
             // tunnel's packets tend to be of one flow.
             if let Some(queue) = self.last_queue.filter(|_| self.was_idle) {
-                self.outbound.send_batch(queue, limit)?;
+                self.outbound.seal_batch(queue, limit)?;
             }
         }
+        self.outbound.flush();
         Ok(woken)
     }
 
@@ -189,8 +195,8 @@ impl Worker<'_> {
             }
         }
         drop(turn);
-        if burst.places > MAX_BATCH || burst.bytes > SMALL_BURST_BYTES {
-            self.outbound.catch_up(burst.bytes)?;
+        if burst.places > MAX_BATCH || self.is_host_sending && burst.bytes > SMALL_BURST_BYTES {
+            self.is_host_sending = self.outbound.catch_up(burst.bytes)? >= burst.bytes / 2;
         }
         Ok(())
     }
