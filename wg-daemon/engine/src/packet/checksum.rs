@@ -1,5 +1,7 @@
 //! The Internet checksum (RFC 1071).
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x32, u32x8};
+
 /// A running ones' complement sum.
 ///
 /// Words are added in the host's byte order, which RFC 1071 allows, and swapped
@@ -9,15 +11,24 @@ pub struct Sum(u64);
 
 impl Sum {
     /// Adds at most one IP packet's worth of bytes that start at an even offset.
+    #[inline]
     pub fn bytes(self, bytes: &[u8]) -> Self {
-        let (words, rest) = bytes.as_chunks::<4>();
+        let (blocks, rest) = bytes.as_chunks();
+        let mut sum = self.0;
+        if !blocks.is_empty() {
+            sum += dispatch!(Level::new(), simd => sum_blocks(simd, blocks));
+        }
+        let (words, rest) = rest.as_chunks();
+        for word in words {
+            sum += u64::from(u32::from_ne_bytes(*word));
+        }
         let last = match *rest {
             [a] => [a, 0, 0, 0],
             [a, b] => [a, b, 0, 0],
             [a, b, c] => [a, b, c, 0],
             _ => [0; 4],
         };
-        Self(self.0 + sum_words(words) + u64::from(u32::from_ne_bytes(last)))
+        Self(sum + u64::from(u32::from_ne_bytes(last)))
     }
 
     /// Adds one 16-bit field.
@@ -44,16 +55,26 @@ impl Sum {
     }
 }
 
-/// Shaped for the vectoriser: nothing needs a carry. From the wrapped sum of the
-/// words and the exact sum of their upper halves, that of the lower halves follows.
-fn sum_words(words: &[[u8; 4]]) -> u64 {
-    let (mut wrapped, mut upper) = (0u32, 0u32);
-    for word in words {
-        let word = u32::from_ne_bytes(*word);
-        wrapped = wrapped.wrapping_add(word);
-        upper = upper.wrapping_add(word >> 16);
+/// Nothing needs a carry. From the wrapped sum of the words and the exact sum of their upper
+/// halves, that of the lower halves follows. It is inlined so that it is compiled once for each
+/// width of vector.
+#[inline(always)]
+fn sum_blocks<S: Simd>(simd: S, blocks: &[[u8; 32]]) -> u64 {
+    let (pairs, odd) = blocks.as_chunks();
+    let mut wrapped = load(simd, odd.first().unwrap_or(&[0; 32]));
+    let mut upper = wrapped >> 16;
+    for [first, second] in pairs {
+        let (first, second) = (load(simd, first), load(simd, second));
+        wrapped += first + second;
+        upper += (first >> 16) + (second >> 16);
     }
+    let (wrapped, upper) = (wrapped.reduce_sum(), upper.reduce_sum());
     u64::from(wrapped.wrapping_sub(upper << 16)) + u64::from(upper)
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, block: &[u8; 32]) -> u32x8<S> {
+    u8x32::from_slice(simd, block).bitcast()
 }
 
 #[cfg(test)]
