@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
@@ -82,7 +82,8 @@ impl End {
 
     #[cfg(test)]
     pub fn poll_end(&mut self) -> Poll<io::Result<()>> {
-        let ended = self.change(|it| it.poll_end(&Context::from_waker(Waker::noop())));
+        let cx = std::task::Context::from_waker(Waker::noop());
+        let ended = self.change(|it| it.poll_end(&cx));
         ended.unwrap_or(Poll::Pending)
     }
 }
