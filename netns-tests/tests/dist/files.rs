@@ -86,9 +86,9 @@ fn the_notices_name_every_crate_that_left_a_trace_in_the_program() {
         let traces =
             run(r"grep -aoP '(?<!/)cargo/registry/src/[^/]+/\K[^/]+' static/wg-daemon | sort -u");
         assert!(traces.lines().count() > 10, "{traces}");
-        let headings = packaged.replace(" v", "-");
+        let headings = packaged.replace("======== ", "========").replace(" v", "-");
         for name in traces.lines() {
-            assert!(headings.contains(&format!("======== {name}: ")), "{name}");
+            assert!(headings.contains(&format!("========{name}: ")), "{name}");
         }
     }
 }
