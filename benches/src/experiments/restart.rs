@@ -15,10 +15,11 @@ const PING_INTERVAL: Duration = Duration::from_millis(10);
 /// Traffic before and after, which the silence lies between.
 const SETTLE: Duration = Duration::from_millis(500);
 
-/// Another daemon gets the fastest restart that its tools allow.
+/// Another daemon gets the fastest restart that its tools allow. If it exits while it starts,
+/// the wait for it ends too, so that systemd tries again at once.
 const RIVAL_UNIT: &str = "[Service]
 ExecStart=/usr/local/bin/rival -f wg0
-ExecStartPost=bash -ec 'until wg show wg0; do sleep 0.01; done; \
+ExecStartPost=bash -ec 'until wg show wg0; do kill -0 $MAINPID; sleep 0.01; done; \
     wg setconf wg0 <(wg-quick strip wg0); ip address add 10.0.0.2/24 dev wg0; ip link set wg0 up'
 Restart=always
 RestartSec=200ms";
