@@ -8,6 +8,8 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::readiness;
+
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// It polls where the user has run out of inotify instances.
@@ -19,8 +21,7 @@ impl FileWatch {
             let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()?;
             let events = AddWatchFlags::IN_ATTRIB | AddWatchFlags::IN_MOVE_SELF;
             inotify.add_watch(path, events).ok()?;
-            // SAFETY: the descriptor is owned, so it stays open for as long as it is registered.
-            unsafe { AsyncFd::register_with_interest(inotify.into(), Interest::READABLE) }.ok()
+            readiness::for_reading(inotify.into()).ok()
         };
         Self(watch())
     }

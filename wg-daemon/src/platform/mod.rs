@@ -25,6 +25,7 @@ pub mod ping;
 pub mod poll;
 pub mod process;
 pub mod programs;
+mod readiness;
 pub mod resolvconf;
 pub mod sandbox;
 pub mod signals;

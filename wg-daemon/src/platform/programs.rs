@@ -13,9 +13,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::{self, Pid};
 use rustix::process::{self, PidfdFlags};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::process::{Child, Command};
+
+use super::readiness;
 
 /// Searched after PATH, which under sudo or cron may lack them.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -111,9 +111,7 @@ pub fn kill(pid: u32) -> io::Result<()> {
 pub async fn wait_for_exit(pid: u32) {
     let pid = i32::try_from(pid).ok().and_then(process::Pid::from_raw);
     let handle = pid.and_then(|pid| process::pidfd_open(pid, PidfdFlags::empty()).ok());
-    // SAFETY: the descriptor is owned, so it stays open for as long as it is registered.
-    let watch = |handle| unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) };
-    if let Some(Ok(handle)) = handle.map(watch) {
+    if let Some(Ok(handle)) = handle.map(readiness::for_reading) {
         let _ = handle.readable().await;
     }
 }
