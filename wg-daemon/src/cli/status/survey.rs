@@ -132,7 +132,10 @@ pub async fn inspect(
     }
     // The record only adds detail, so status works without it.
     let record = Record::load(name).ok().flatten();
-    if let (Some(host), Some(record)) = (&mut host, &record) {
+    // The name servers only explain a missing endpoint, so their files are not read otherwise.
+    if let (Some(host), Some(record)) = (&mut host, &record)
+        && report.peers.iter().any(|peer| peer.endpoint.is_none())
+    {
         host.name_servers = manager::name_servers(record);
     }
     let changed_file = record.as_ref().and_then(manager::changed_file);
