@@ -43,7 +43,6 @@ mod types;
 mod values;
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
@@ -179,9 +178,8 @@ fn check_against(
     let runs = || specified.map_or(Ok(()), |it| it.justify_runs(items, &usages));
     (faults.finish().and_then(|()| runs()))
         .map_err(|diagnostic| Error::Refused(diagnostic.render(sources)))?;
-    let mut warnings: Vec<_> = all.warnings.iter().map(|it| it.render(sources)).collect();
-    let mut seen = HashSet::new();
-    warnings.retain(|warning| seen.insert(warning.clone()));
+    let warnings: Vec<_> = all.warnings.iter().map(|it| it.render(sources)).collect();
+    let warnings = report::distinct(&warnings);
     let report = report::report(&all, items, settings, sources);
     Ok(Verdict { report, warnings })
 }

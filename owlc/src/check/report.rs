@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::hash::Hash;
 
 use super::context::Findings;
 use crate::diagnostic::{Sources, Span};
@@ -145,8 +146,9 @@ pub(super) fn report(
     text
 }
 
-/// `SecName(n)` stands for two mentions of `n`, and a value may hold two keys of one type.
-fn distinct(entries: &[(Span, String)]) -> Vec<(Span, String)> {
+/// Drops repeats and keeps the order. Findings repeat because `SecName(n)` stands for two
+/// mentions of `n`, and a value may hold two keys of one type.
+pub(super) fn distinct<T: Clone + Eq + Hash>(entries: &[T]) -> Vec<T> {
     let mut seen = HashSet::new();
     let new = entries.iter().filter(|&entry| seen.insert(entry));
     new.cloned().collect()
