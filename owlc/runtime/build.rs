@@ -16,6 +16,21 @@ const LIBJADE: &str = r#"libjade-sys = "=0.0.2-pre.2""#;
 /// What the vector code calls, and ChaCha20's constants.
 const SCALAR_FILES: [&str; 2] = ["Lib_Memzero0.c", "Hacl_Chacha20.c"];
 
+/// HACL*'s file as it is, with two operations bound to their instructions directly. AVX2 has one
+/// register too few for ChaCha20, and GCC would read the newest value back from the stack.
+const CHACHA20_AVX2: &str = r#"
+#include "libintvector.h"
+#ifndef __clang__
+#undef Lib_IntVector_Intrinsics_vec256_add32
+#undef Lib_IntVector_Intrinsics_vec256_xor
+#define Lib_IntVector_Intrinsics_vec256_add32(a, b) \
+    ({ __m256i owl_sum; __asm__("vpaddd %2, %1, %0" : "=x"(owl_sum) : "x"(b), "xm"(a)); owl_sum; })
+#define Lib_IntVector_Intrinsics_vec256_xor(a, b) \
+    ({ __m256i owl_xor; __asm__("vpxor %2, %1, %0" : "=x"(owl_xor) : "x"(a), "x"(b)); owl_xor; })
+#endif
+#include "Hacl_Chacha20_Vec256.c"
+"#;
+
 /// HACL*'s file as it is, with its 32-bit rotation bound to the instruction of that name.
 /// Its own header knows only AVX2, which takes up to three for it.
 const CHACHA20_AVX512: &str = r#"
@@ -50,10 +65,8 @@ fn main() {
 /// A library follows those that call into it, as linkers require.
 fn build_x86_64() -> Outcome {
     let (hacl, libjade) = (find_source(HACL)?, find_source(LIBJADE)?);
-    let wrapper = out_directory()?.join("chacha20_avx512.c");
-    fs::write(&wrapper, CHACHA20_AVX512)?;
     hacl_build(&hacl, &[])
-        .file(wrapper)
+        .file(write_source("chacha20_avx512.c", CHACHA20_AVX512)?)
         .define("HACL_CAN_COMPILE_VEC256", "1")
         .flags(["-mavx512f", "-mavx512vl"])
         // Using 512-bit registers lowers the clock of some Intel CPUs.
@@ -64,9 +77,9 @@ fn build_x86_64() -> Outcome {
     let avx2 = [
         "Hacl_AEAD_Chacha20Poly1305_Simd256.c",
         "Hacl_MAC_Poly1305_Simd256.c",
-        "Hacl_Chacha20_Vec256.c",
     ];
     hacl_build(&hacl, &avx2)
+        .file(write_source("chacha20_avx2.c", CHACHA20_AVX2)?)
         .define("HACL_CAN_COMPILE_VEC256", "1")
         .flag("-mavx2")
         .try_compile("owl_avx2")?;
@@ -112,6 +125,12 @@ fn hacl_build(package: &Path, files: &[&str]) -> cc::Build {
         .opt_level(3)
         .warnings(false);
     build
+}
+
+fn write_source(name: &str, text: &str) -> Outcome<PathBuf> {
+    let path = out_directory()?.join(name);
+    fs::write(&path, text)?;
+    Ok(path)
 }
 
 fn out_directory() -> Outcome<PathBuf> {

@@ -85,6 +85,7 @@ fn fits_scratch(aad: &[u8], message: &[u8]) -> bool {
 
 /// Turns a frame that holds a ciphertext after its first block into Poly1305's
 /// input (RFC 8439, section 2.8). The associated data overwrites that block.
+#[inline]
 fn authenticated<'a>(frame: &'a mut [u8], aad: &[u8], length: usize) -> &'a [u8] {
     let start = BLOCK_LEN - aad.len().next_multiple_of(16);
     let end = BLOCK_LEN + length.next_multiple_of(16);
@@ -153,11 +154,15 @@ impl Vector {
             return Err(Failure);
         }
         if fits_scratch(aad, plaintext) {
-            let (mut input, mut output) = (Scratch::new(), Scratch::new());
-            let frame = self.chacha20(key, nonce, input.load(plaintext), &mut output);
+            let mut scratch = Scratch::new();
+            let frame = scratch.load(plaintext);
+            let start = frame.as_mut_ptr();
+            // SAFETY: the frame is readable and writable.
+            unsafe { self.chacha20(key, nonce, start, start, frame.len() - LENGTHS_LEN) };
             let mac_key = take_mac_key(frame);
+            self.poly1305(&mac_key, authenticated(frame, aad, length), tag);
+            // The CPU makes this copy while it waits for the last steps of Poly1305.
             ciphertext.copy_from_slice(&frame[BLOCK_LEN..][..length]);
-            *tag = self.poly1305(&mac_key, authenticated(frame, aad, length));
             return Ok(());
         }
         // SAFETY: the CPU has AVX2.
@@ -180,9 +185,10 @@ impl Vector {
         if fits_scratch(aad, ciphertext) {
             let (mut input, mut output) = (Scratch::new(), Scratch::new());
             let frame = input.load(ciphertext);
-            let decrypted = self.chacha20(key, nonce, frame, &mut output);
+            let decrypted = self.chacha20_into(key, nonce, frame, &mut output);
             let mac_key = take_mac_key(decrypted);
-            let expected = self.poly1305(&mac_key, authenticated(frame, aad, length));
+            let mut expected = [0; TAG_LEN];
+            self.poly1305(&mac_key, authenticated(frame, aad, length), &mut expected);
             if !equal(&expected, tag) {
                 return Err(Failure);
             }
@@ -193,34 +199,42 @@ impl Vector {
         unsafe { hacl::open(key, nonce, aad, sealed, plaintext) }
     }
 
-    /// Encrypts a frame from block 0 on, all but its room for the lengths.
-    fn chacha20<'a>(
+    /// Encrypts a frame into another scratch, all but its room for the lengths, which is left out.
+    fn chacha20_into<'a>(
         self,
         key: &[u8; 32],
         nonce: &[u8; 12],
         frame: &[u8],
         output: &'a mut Scratch,
     ) -> &'a mut [u8] {
-        let output = &mut output.0[..frame.len()];
-        let stream = &frame[..frame.len() - LENGTHS_LEN];
-        output[stream.len()..].fill(MaybeUninit::new(0));
-        // SAFETY: the CPU can run this build. `output` is longer than `stream`, whose
-        // length fits a scratch and so 32 bits. The call writes all that `fill` did not.
+        let output = &mut output.0[..frame.len() - LENGTHS_LEN];
+        // SAFETY: the frame is longer than `output`, and the call writes all of that.
         unsafe {
-            (self.0)(
-                stream.len() as u32,
-                output.as_mut_ptr().cast(),
-                stream.as_ptr(),
-                key.as_ptr(),
-                nonce.as_ptr(),
-                0,
-            );
+            let (from, to) = (frame.as_ptr(), output.as_mut_ptr().cast());
+            self.chacha20(key, nonce, from, to, output.len());
             output.assume_init_mut()
         }
     }
 
-    fn poly1305(self, key: &MacKey, message: &[u8]) -> [u8; TAG_LEN] {
-        let mut tag = [0; TAG_LEN];
+    /// Encrypts from block 0 on.
+    ///
+    /// # Safety
+    ///
+    /// `length` bytes, no more than a scratch holds, must be readable at `from` and writable at
+    /// `to`. HACL*'s proof requires the two to be apart or the same.
+    unsafe fn chacha20(
+        self,
+        key: &[u8; 32],
+        nonce: &[u8; 12],
+        from: *const u8,
+        to: *mut u8,
+        length: usize,
+    ) {
+        // SAFETY: the CPU can run this build, and the caller answers for the rest.
+        unsafe { (self.0)(length as u32, to, from, key.as_ptr(), nonce.as_ptr(), 0) }
+    }
+
+    fn poly1305(self, key: &MacKey, message: &[u8], tag: &mut [u8; TAG_LEN]) {
         // SAFETY: the CPU has AVX2. The call reads `message` and 32 bytes of key, and
         // writes 16 bytes of tag.
         unsafe {
@@ -234,7 +248,6 @@ impl Vector {
             // code that follows on Intel CPUs.
             _mm256_zeroupper();
         }
-        tag
     }
 
     pub(crate) fn blake2s(self, key: &[u8], message: &[u8], digest: &mut [u8]) {
