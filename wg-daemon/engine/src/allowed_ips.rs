@@ -1,12 +1,14 @@
 //! Cryptokey routing: which peer an inner address belongs to (whitepaper, section 2).
 //!
-//! A prefix has one owner at most, and is in the trie exactly while it is in its owner's list.
+//! A prefix has one owner at most, and can be looked up exactly while it is in its owner's list.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::net::IpAddr;
 
+use foldhash::HashMap;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use prefix_trie::PrefixMap;
+use prefix_trie::{Prefix, PrefixMap};
 
 /// A table's value: something with a number that no other owner has.
 pub trait Owner: Clone {
@@ -15,12 +17,23 @@ pub trait Owner: Clone {
 
 #[derive(Clone)]
 pub struct AllowedIps<T> {
-    v4: PrefixMap<Ipv4Net, Entry<T>>,
-    v6: PrefixMap<Ipv6Net, Entry<T>>,
+    v4: Family<Ipv4Net, T>,
+    v6: Family<Ipv6Net, T>,
     /// Every prefix by owner, then by order of insertion. One tree for all
     /// owners costs less than a collection for each.
     by_owner: BTreeMap<(u64, u64), IpNet>,
     insertions: u64,
+}
+
+/// The prefixes of one IP version.
+#[derive(Clone)]
+struct Family<P: Prefix, T> {
+    /// Prefixes of one address, as most are. No match can be longer, and the trie would take
+    /// a step for every five bits.
+    addresses: HashMap<P::R, Entry<T>>,
+    networks: PrefixMap<P, Entry<T>>,
+    /// The prefix of no bits, which is all that most clients have.
+    everything: Option<Entry<T>>,
 }
 
 #[derive(Clone)]
@@ -32,8 +45,8 @@ struct Entry<T> {
 impl<T> Default for AllowedIps<T> {
     fn default() -> Self {
         Self {
-            v4: PrefixMap::new(),
-            v6: PrefixMap::new(),
+            v4: Family::new(),
+            v6: Family::new(),
             by_owner: BTreeMap::new(),
             insertions: 0,
         }
@@ -42,12 +55,12 @@ impl<T> Default for AllowedIps<T> {
 
 impl<T: Owner> AllowedIps<T> {
     /// The owner of the longest prefix that covers `address`.
+    #[inline]
     pub fn lookup(&self, address: IpAddr) -> Option<&T> {
-        let entry = match address {
-            IpAddr::V4(address) => self.v4.get_lpm(&address.into())?.1,
-            IpAddr::V6(address) => self.v6.get_lpm(&address.into())?.1,
-        };
-        Some(&entry.owner)
+        match address {
+            IpAddr::V4(address) => self.v4.lookup(address.into()),
+            IpAddr::V6(address) => self.v6.lookup(address.into()),
+        }
     }
 
     /// Gives `prefix` to `owner`, taking it from whoever had it.
@@ -104,6 +117,65 @@ impl<T: Owner> AllowedIps<T> {
     pub fn len(&self) -> usize {
         self.by_owner.len()
     }
+
+    /// Whether adding `prefixes` could make a hash table grow, which moves every entry.
+    pub fn may_grow(&self, prefixes: impl Iterator<Item = IpNet>) -> bool {
+        let (mut v4, mut v6) = (self.v4.addresses.len(), self.v6.addresses.len());
+        for prefix in prefixes {
+            match prefix {
+                IpNet::V4(prefix) => v4 += usize::from(is_address(&prefix)),
+                IpNet::V6(prefix) => v6 += usize::from(is_address(&prefix)),
+            }
+        }
+        v4 > self.v4.addresses.capacity() || v6 > self.v6.addresses.capacity()
+    }
+}
+
+impl<P: Prefix<R: Hash>, T> Family<P, T> {
+    fn new() -> Self {
+        Self {
+            addresses: HashMap::default(),
+            networks: PrefixMap::new(),
+            everything: None,
+        }
+    }
+
+    #[inline]
+    fn lookup(&self, address: P) -> Option<&T> {
+        let mut entry = self.addresses.get(&address.repr());
+        if entry.is_none() && !self.networks.is_empty() {
+            entry = self.networks.get_lpm(&address).map(|(_, entry)| entry);
+        }
+        Some(&entry.or(self.everything.as_ref())?.owner)
+    }
+
+    fn get(&self, prefix: &P) -> Option<&Entry<T>> {
+        match prefix.prefix_len() {
+            0 => self.everything.as_ref(),
+            _ if is_address(prefix) => self.addresses.get(&prefix.repr()),
+            _ => self.networks.get(prefix),
+        }
+    }
+
+    fn insert(&mut self, prefix: P, entry: Entry<T>) -> Option<Entry<T>> {
+        match prefix.prefix_len() {
+            0 => self.everything.replace(entry),
+            _ if is_address(&prefix) => self.addresses.insert(prefix.repr(), entry),
+            _ => self.networks.insert(prefix, entry),
+        }
+    }
+
+    fn remove(&mut self, prefix: &P) -> Option<Entry<T>> {
+        match prefix.prefix_len() {
+            0 => self.everything.take(),
+            _ if is_address(prefix) => self.addresses.remove(&prefix.repr()),
+            _ => self.networks.remove(prefix),
+        }
+    }
+}
+
+fn is_address<P: Prefix>(prefix: &P) -> bool {
+    u32::from(prefix.prefix_len()) == P::num_bits()
 }
 
 impl<T: Owner> Entry<T> {
@@ -142,6 +214,22 @@ mod tests {
             let max = IpNet::from(address).max_prefix_len();
             IpNet::new(address, if long { max - bits } else { bits }).unwrap()
         })
+    }
+
+    #[test]
+    fn says_beforehand_whenever_a_table_grows() {
+        let (mut table, mut warnings) = (AllowedIps::default(), 0);
+        let room = |it: &AllowedIps<u8>| (it.v4.addresses.capacity(), it.v6.addresses.capacity());
+        for bits in 0..1000_u32 {
+            let (v4, v6) = (IpAddr::V4(bits.into()), IpAddr::V6(u128::from(bits).into()));
+            for prefix in [v4.into(), v6.into()] {
+                let (before, may_grow) = (room(&table), table.may_grow([prefix].into_iter()));
+                table.insert(prefix, &0);
+                assert_eq!(may_grow, room(&table) != before, "{prefix}");
+                warnings += usize::from(may_grow);
+            }
+        }
+        assert!(warnings > 2);
     }
 
     proptest! {

@@ -97,6 +97,13 @@ impl PeerChange {
             allowed_ips: Vec::new(),
         }
     }
+
+    fn added_prefixes(&self) -> impl Iterator<Item = IpNet> {
+        self.allowed_ips.iter().filter_map(|change| match change {
+            PrefixChange::Add(prefix) => Some(*prefix),
+            PrefixChange::Remove(_) => None,
+        })
+    }
 }
 
 #[derive(Clone, Default)]
@@ -122,10 +129,7 @@ impl Config {
         for change in changes.peers.iter().filter(|change| !change.remove) {
             let exists = keeps && self.peers.contains_key(&change.public_key);
             peers += usize::from(!exists && !change.update_only);
-            let prefix_changes = change.allowed_ips.iter();
-            prefixes += prefix_changes
-                .filter(|change| matches!(change, PrefixChange::Add(_)))
-                .count();
+            prefixes += change.added_prefixes().count();
         }
         peers <= MAX_PEERS && prefixes <= MAX_ALLOWED_IPS
     }
@@ -133,10 +137,12 @@ impl Config {
     /// Whether `changes` are quick enough to make while packets wait.
     fn can_edit_in_place(&self, changes: &Changes) -> bool {
         let new_key = changes.private_key.as_ref().map(Option::as_ref);
+        let added = changes.peers.iter().flat_map(PeerChange::added_prefixes);
         // A table that grows moves every entry.
         let touches_all = changes.replace_peers
             || new_key.is_some_and(|key| key != self.private_key.as_deref())
-            || self.peers.len() + changes.peers.len() > self.peers.capacity();
+            || self.peers.len() + changes.peers.len() > self.peers.capacity()
+            || self.allowed_ips.may_grow(added);
         let mut work = match touches_all {
             true => self.peers.len() + self.allowed_ips.len(),
             false => 0,

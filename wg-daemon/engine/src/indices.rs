@@ -3,10 +3,10 @@
 //! An index is in this table exactly while a peer holds it. A peer holds at most four: one
 //! for each of its three sets of keys, and one for an initiation.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 use crate::{Context, Peer};
@@ -16,6 +16,7 @@ const MAX_DRAWS: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Indices {
+    /// We draw the keys ourselves, so nobody can choose them to collide.
     peers: RwLock<HashMap<u32, Arc<Peer>>>,
     /// The high 24 bits of every new index.
     pub prefix: Mutex<Option<u32>>,
@@ -40,6 +41,7 @@ impl Indices {
         self.peers.write().remove(&index);
     }
 
+    #[inline]
     pub fn peer(&self, index: u32) -> Option<Arc<Peer>> {
         self.peers.read().get(&index).cloned()
     }

@@ -24,6 +24,8 @@ pub struct Now {
 pub struct Instant(u64);
 
 impl Instant {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     /// The moment `elapsed` after the clock's start, which may be any fixed moment.
     pub fn from_boot(elapsed: Duration) -> Self {
         Self::default() + elapsed

@@ -77,6 +77,7 @@ impl Header {
     }
 
     /// The upper protocol and its bytes, unless this is a later fragment.
+    #[inline]
     pub fn upper_layer<'a>(&self, packet: &'a [u8]) -> Option<(u8, &'a [u8])> {
         let rest = packet.get(self.len..self.total_len)?;
         if self.is_v4() {

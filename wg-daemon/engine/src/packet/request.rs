@@ -10,6 +10,7 @@ const V6_ECHO_REQUEST: u8 = 128;
 const DNS_PORT: u16 = 53;
 
 /// Whether `packet` is a ping, the opening of a TCP connection or a DNS query, to one host.
+#[inline]
 pub fn expects_answer(header: &ip::Header, packet: &[u8]) -> bool {
     let is_request = match header.upper_layer(packet) {
         Some((ip::ICMP, [V4_ECHO_REQUEST, ..]) | (ip::ICMPV6, [V6_ECHO_REQUEST, ..])) => true,

@@ -175,6 +175,7 @@ pub(crate) struct LockedPeer<'a, 'cx> {
 }
 
 impl Device {
+    #[inline]
     pub(crate) fn lock<'a, 'cx>(
         &'a self,
         peer: &'a Arc<Peer>,
@@ -221,8 +222,16 @@ impl<'a> LockedPeer<'a, '_> {
             || self.state.timers.is_one_way(direction, self.now())
     }
 
+    #[inline]
     pub fn observe(&mut self, direction: Direction, packet: &[u8]) {
         let (rx_bytes, now) = (self.state.rx_bytes, self.now());
+        if !self
+            .state
+            .diagnosis
+            .can_learn_from((direction, packet), now)
+        {
+            return;
+        }
         self.state.diagnosis.sample((direction, packet), now);
         if !self.seeks_requests(direction) {
             return;
@@ -304,6 +313,7 @@ impl<'a> LockedPeer<'a, '_> {
 
     /// Follows the source of an authentic message, which belongs to the keys with this
     /// index (whitepaper, section 2.1).
+    #[cold]
     fn roam(&mut self, from: Endpoint, index: u32) {
         if let Some(old) = self.state.endpoint
             && old.remote != from.remote
@@ -355,6 +365,7 @@ impl<'a> LockedPeer<'a, '_> {
     }
 
     /// Returns whether the peer is now the first in the schedule.
+    #[inline(never)]
     fn reschedule(&mut self, due: Option<Instant>) -> bool {
         let place = &mut self.state.scheduled;
         self.device.schedule.set(self.peer, place, due)
@@ -362,6 +373,7 @@ impl<'a> LockedPeer<'a, '_> {
 }
 
 impl Drop for LockedPeer<'_, '_> {
+    #[inline]
     fn drop(&mut self) {
         // Traffic mostly pushes timers later. The peer then keeps its place and
         // is woken for nothing once, which is cheaper than moving it each time.

@@ -37,15 +37,16 @@ pub(super) struct Timers {
 }
 
 impl Timers {
+    /// Every packet asks, so this takes no branch for each timer.
+    #[inline]
     pub fn next_deadline(&self) -> Option<Instant> {
-        let all = [
-            self.initiate,
-            self.keepalive,
-            self.unanswered,
-            self.persistent,
-            self.wipe,
-        ];
-        all.into_iter().flatten().min()
+        let due = |timer: Option<Instant>| timer.unwrap_or(Instant::NEVER);
+        let next = due(self.initiate)
+            .min(due(self.keepalive))
+            .min(due(self.unanswered))
+            .min(due(self.persistent))
+            .min(due(self.wipe));
+        (next != Instant::NEVER).then_some(next)
     }
 
     pub fn jitter(&self) -> Duration {

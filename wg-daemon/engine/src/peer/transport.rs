@@ -268,7 +268,9 @@ impl LockedPeer<'_, '_> {
     /// Accounts for authentic messages that are not replays.
     pub(super) fn message_received(&mut self, from: Endpoint, index: u32, len: usize) {
         let now = self.now();
-        self.roam(from, index);
+        if self.state.endpoint != Some(from) {
+            self.roam(from, index);
+        }
         self.state.rx_bytes += len as u64;
         self.state.timers.message_received(now);
     }

@@ -8,6 +8,7 @@ mod requests;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use crate::packet::{ip, request};
 use crate::{Instant, Problem};
 use moves::Move;
 use requests::{Crossings, Requests};
@@ -99,6 +100,15 @@ impl Diagnosis {
     #[inline]
     pub fn wants_sample(&self, direction: Direction, now: Instant) -> bool {
         now >= self.next_sample[direction as usize]
+    }
+
+    /// False for most packets of a stream that flows one way only.
+    #[inline]
+    pub fn can_learn_from(&self, (direction, packet): (Direction, &[u8]), now: Instant) -> bool {
+        let is_request = |header| request::expects_answer(&header, packet);
+        self.has_waiting_requests
+            || self.wants_sample(direction, now)
+            || ip::Header::parse(packet).is_some_and(is_request)
     }
 
     #[cold]
