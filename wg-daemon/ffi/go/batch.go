@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"syscall"
+	"unsafe"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 type batch struct {
 	memory []byte
 	// descriptors has one entry for each slot. At first each offers its slot after the headroom.
+	// They lie in memory too, after the slots, which saves cgo a check of each in every call.
 	descriptors []descriptor
 }
 
@@ -36,7 +38,8 @@ var spare = struct {
 }{memory: map[int][][]byte{}}
 
 func newBatch(slots int) *batch {
-	b := &batch{memory: takeMemory(slots * slotLen), descriptors: make([]descriptor, slots)}
+	b := &batch{memory: takeMemory(slots * (slotLen + int(unsafe.Sizeof(descriptor{}))))}
+	b.descriptors = unsafe.Slice((*descriptor)(unsafe.Pointer(&b.memory[slots*slotLen])), slots)
 	for i := range b.descriptors {
 		b.descriptors[i] = describe(b.slot(i)[headroom:])
 	}

@@ -180,17 +180,16 @@ func chars(text []byte) *C.char {
 
 // send seals packets, and returns the output for each.
 func (e *engine) send(packets, outputs []descriptor) ([]descriptor, error) {
-	n := len(packets)
-	// Cgo checks a slice for pointers into Go's heap up to its capacity.
-	packets, outputs = packets[:n:n], outputs[:n:n]
-	return outputs, e.finish(C.wgd_device_send(e.device, &packets[0], &outputs[0], C.size_t(n)))
+	outputs = outputs[:len(packets)]
+	from, to := unsafe.SliceData(packets), unsafe.SliceData(outputs)
+	return outputs, e.finish(C.wgd_device_send(e.device, from, to, C.size_t(len(packets))))
 }
 
 // receive opens datagrams, and returns the output for each.
 func (e *engine) receive(datagrams, outputs []descriptor) ([]descriptor, error) {
-	n := len(datagrams)
-	datagrams, outputs = datagrams[:n:n], outputs[:n:n]
-	return outputs, e.finish(C.wgd_device_receive(e.device, &datagrams[0], &outputs[0], C.size_t(n)))
+	outputs = outputs[:len(datagrams)]
+	from, to := unsafe.SliceData(datagrams), unsafe.SliceData(outputs)
+	return outputs, e.finish(C.wgd_device_receive(e.device, from, to, C.size_t(len(datagrams))))
 }
 
 // poll runs handshakes and timers. It returns the outputs that it has filled, and the time

@@ -171,7 +171,11 @@ unsafe fn call(
     let outcome = guard(Err(wireguard_error::WIREGUARD_LOCK_FAILED), || {
         let (tunnel, (src, dst)) = pointers.ok_or(wireguard_error::WIREGUARD_INVALID_PACKET)?;
         let mut state = tunnel.state.lock();
-        let outcome = step(&mut state, &tunnel.engine, src, dst, system::instant());
+        let now = match is_packet(src) {
+            true => state.clock.get(),
+            false => system::instant(),
+        };
+        let outcome = step(&mut state, &tunnel.engine, src, dst, now);
         if std::mem::take(&mut state.may_have_events) {
             // The logger may call the tunnel.
             drop(state);
@@ -181,6 +185,12 @@ unsafe fn call(
     });
     let (op, size) = outcome.unwrap_or_else(|error| (result_type::WIREGUARD_ERROR, error as usize));
     wireguard_result { op, size }
+}
+
+/// Whether `src` is an IP packet or a transport message. Handshake messages start with a lower
+/// byte, and get the exact time because their round trip is reported.
+fn is_packet(src: &[u8]) -> bool {
+    src.first() >= Some(&statistics::TRANSPORT)
 }
 
 fn log_events(engine: &Device) {

@@ -32,6 +32,7 @@ pub(super) struct State {
     peer: PublicKey,
     backlog: Backlog,
     pub statistics: Statistics,
+    pub clock: system::RecentInstant,
     /// The engine has run handshakes or timers since its events were last read.
     pub may_have_events: bool,
     /// From then on, to have no keys and no initiation is to be expired.
@@ -72,6 +73,7 @@ impl State {
             peer,
             backlog: Backlog::default(),
             statistics: Statistics::default(),
+            clock: system::RecentInstant::default(),
             may_have_events: false,
             expirable_from: now.instant + UNUSED_LIFETIME,
             handshake_rate: (now.instant, 0),
