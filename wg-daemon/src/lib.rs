@@ -8,8 +8,9 @@ mod diagnosis;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod manager;
-mod platform;
 mod rootless;
 mod uapi;
+
+use wg_platform as platform;
 
 pub use cli::main;

@@ -67,7 +67,7 @@ impl Backend for Connection {
     }
 
     fn history(&self) -> Option<&History> {
-        Some(&self.interface.datapath.history)
+        Some(&self.interface.announcer.history)
     }
 
     async fn watch(&mut self) {

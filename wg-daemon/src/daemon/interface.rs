@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use wg_datapath::{Datapath, Sender};
 use wg_engine::DropReason;
 
-use super::datapath::{Datapath, Sender};
+use super::announcer::Announcer;
 use super::ending::Ending;
 use crate::platform::link::{Link, LinkState};
 use crate::platform::udp::{Family, Sockets};
@@ -26,6 +27,7 @@ const HEALTH_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Interface {
     pub datapath: &'static Datapath,
     pub ending: Ending,
+    pub announcer: Announcer,
     /// Has seen no change.
     pub endpoint_changes: watch::Receiver<()>,
     udp_offloads: bool,
@@ -55,10 +57,12 @@ struct State {
 
 impl Interface {
     pub fn new(datapath: &'static Datapath, link: Link, udp_offloads: bool) -> Self {
+        let announcer = Announcer::default();
         Self {
             datapath,
             ending: Ending::default(),
-            endpoint_changes: datapath.endpoint_changes(),
+            endpoint_changes: announcer.endpoint_changes(),
+            announcer,
             udp_offloads,
             link: link.into(),
             needs_polling: watch::Sender::new(false),

@@ -4,10 +4,10 @@
 //! thread. Start-up keeps this order: fork, open everything, enter the sandbox, and only
 //! then start a thread or read a packet or request.
 
+mod announcer;
 mod clients;
 mod control;
-pub mod datapath;
-mod ending;
+pub mod ending;
 mod error;
 mod inherited;
 mod interface;
@@ -22,6 +22,7 @@ use std::os::unix::net;
 
 use tokio::net::UnixStream;
 use tokio::task::LocalSet;
+use wg_datapath::Datapath;
 use wg_engine::limits::DEFAULT_MTU;
 
 use crate::platform::file_watch::FileWatch;
@@ -31,15 +32,14 @@ use crate::platform::process::{self, Parent};
 use crate::platform::tun::Tun;
 use crate::platform::{self, sandbox, socket};
 use crate::uapi::{self, ControlSocket};
-use datapath::Datapath;
 use inherited::Inherited;
 use interface::Interface;
 use stop::StopRequests;
 use supervisor::{Control, Supervisor};
 
-pub use datapath::MAX_WORKERS;
 pub use error::Error;
 pub use settings::{Descriptors, Settings};
+pub use wg_datapath::MAX_WORKERS;
 
 /// Serves the interface until its link or socket is deleted, or it is told to stop.
 pub fn run(name: &str, settings: &Settings, descriptors: &Descriptors) -> Result<(), Error> {
@@ -93,7 +93,7 @@ pub fn detach(parent: Parent, settings: &Settings) -> Result<(), Error> {
 
 pub async fn create_tun(name: &str, settings: &Settings) -> Result<Tun, Error> {
     let queues = match settings.multi_queue {
-        true => datapath::queues_for(settings.workers),
+        true => wg_datapath::queues_for(settings.workers),
         false => 1,
     };
     let tun = Tun::create(name, queues, settings.tun_offload, DEFAULT_MTU as u16);
@@ -197,8 +197,10 @@ fn start_threads(interface: &'static Interface) -> io::Result<()> {
     let (datapath, ending) = (interface.datapath, &interface.ending);
     for number in 0..datapath.workers() {
         ending.spawn(format!("worker-{number}"), move || {
-            datapath::run_worker(datapath, number)
+            wg_datapath::run_worker(datapath, number)
         })?;
     }
-    ending.spawn("handshakes".into(), || datapath::run_service(datapath))
+    ending.spawn("handshakes".into(), || {
+        wg_datapath::run_service(datapath, |event| interface.announcer.announce(event))
+    })
 }

@@ -135,6 +135,7 @@ impl Tun {
         self.fixed.as_ref().map(|(_, mtu)| *mtu)
     }
 
+    #[inline]
     pub fn queues(&self) -> &[File] {
         &self.queues
     }
@@ -145,11 +146,13 @@ impl Tun {
         files.map(AsFd::as_fd).collect()
     }
 
+    #[inline]
     pub fn writer(&self) -> &File {
         self.detached.as_ref().unwrap_or(&self.queues[0])
     }
 
     /// The length of the offload header on each frame: zero if there is none.
+    #[inline]
     pub fn header_len(&self) -> usize {
         if self.has_header {
             offload::HEADER_LEN
@@ -162,6 +165,7 @@ impl Tun {
         self.offloads
     }
 
+    #[inline]
     pub fn takes_merged_udp(&self) -> bool {
         self.takes_merged_udp
     }

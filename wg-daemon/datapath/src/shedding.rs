@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use wg_engine::Instant;
 
-use crate::platform::udp::Fill;
+use wg_platform::udp::Fill;
 
 /// Sources are told apart by a keyed hash, so the table has a fixed size.
 const BUCKETS: usize = 1024;

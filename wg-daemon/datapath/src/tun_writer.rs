@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrayvec::ArrayVec;
 
 use super::Datapath;
-use crate::platform::frames;
 use wg_engine::offload::{self, MAX_SEGMENTS, Merged};
 use wg_engine::{DropReason, Packets};
+use wg_platform::frames;
 
 /// The most datagrams and single packets to write in a row. A reader's socket holds about 256
 /// small ones by default, a queue of the link 500, and one batch can have 1,024.

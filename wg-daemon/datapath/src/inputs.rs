@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::platform::udp::Family;
+use wg_platform::udp::Family;
 
 /// Where batches come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

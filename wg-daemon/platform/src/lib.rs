@@ -2,8 +2,12 @@
 //!
 //! This is the only part of the daemon that uses libc, nix, rustix or `unsafe`. What it
 //! offers is safe, and knows nothing of the parts above it.
+//!
+//! The crate serves wg-daemon alone, and may change at any time. It is compiled for size. What a
+//! worker calls for each batch is marked `#[inline]`, and so is compiled for speed with its caller.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code, missing_docs)]
+#![doc(hidden)]
 
 pub mod clock;
 pub mod datagram;

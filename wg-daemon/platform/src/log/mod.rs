@@ -155,7 +155,8 @@ impl Logger {
 
 impl Log for Logger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.target().starts_with(env!("CARGO_CRATE_NAME"))
+        // The names of this project's crates all start so. Others' lines are of no use to operators.
+        metadata.target().starts_with("wg_")
     }
 
     fn log(&self, record: &Record) {

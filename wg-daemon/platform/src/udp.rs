@@ -35,6 +35,7 @@ pub enum Family {
 }
 
 impl Family {
+    #[inline]
     pub fn of(address: SocketAddr) -> Self {
         if address.ip().to_canonical().is_ipv4() {
             Self::V4
@@ -88,6 +89,7 @@ pub struct Fill {
 }
 
 impl Fill {
+    #[inline]
     pub fn exceeds(self, sixteenths: usize) -> bool {
         self.used > self.size * sixteenths / 16
     }
@@ -251,27 +253,32 @@ impl Sockets {
         self.all().try_for_each(|socket| set_mark(socket, mark))
     }
 
+    #[inline]
     pub fn get(&self, family: Family, worker: usize) -> Option<&UdpSocket> {
         self.group(family).get(worker)
     }
 
+    #[inline]
     pub fn connected(&self) -> Option<&UdpSocket> {
         Some(&self.connected.as_ref()?.socket)
     }
 
     /// The connected socket's local and remote address.
+    #[inline]
     pub fn connected_path(&self) -> Option<(IpAddr, SocketAddr)> {
         let connected = self.connected.as_ref()?;
         Some((connected.local, connected.remote))
     }
 
     /// The connected socket, if it goes along `path`.
+    #[inline]
     pub fn connected_along(&self, path: &Endpoint) -> Option<&UdpSocket> {
         let wanted = (path.local?.ip, path.remote);
         self.connected()
             .filter(|_| self.connected_path() == Some(wanted))
     }
 
+    #[inline]
     fn group(&self, family: Family) -> &[UdpSocket] {
         match family {
             Family::V4 => &self.wildcards.v4,

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::Datapath;
-use crate::platform::udp::{self, Family, LANES, Sockets};
+use wg_platform::udp::{self, Family, LANES, Sockets};
 
 /// The sixteenths of its buffer at which a shared socket is crowded, and a lane is full. The
 /// rest of a lane takes the batch that is being sealed, and handshakes.

@@ -11,10 +11,10 @@ use std::sync::{Arc, Once};
 use super::inputs::Turn;
 use super::lanes::{self, Crowding};
 use super::{Datapath, tun_writer};
-use crate::platform::datagram::{self, Addressing, MAX_BATCH, Outgoing, SendError};
-use crate::platform::udp::{Family, Sockets};
-use crate::platform::{OsEntropy, clock};
 use wg_engine::{Context, DropReason, Endpoint, Output, Peer, Route};
+use wg_platform::datagram::{self, Addressing, MAX_BATCH, Outgoing, SendError};
+use wg_platform::udp::{Family, Sockets};
+use wg_platform::{OsEntropy, clock};
 
 /// Room for what a batch from the TUN device makes, headers included.
 const BUFFER_LEN: usize = 400 << 10;

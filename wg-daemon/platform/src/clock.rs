@@ -10,6 +10,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use wg_engine::{Instant, Now};
 
+#[inline]
 pub fn now() -> Now {
     Now {
         instant: instant(),
@@ -17,11 +18,13 @@ pub fn now() -> Now {
     }
 }
 
+#[inline]
 pub fn instant() -> Instant {
     Instant::from_boot(read(ClockId::Boottime))
 }
 
 /// A time before the clock's epoch counts as the epoch.
+#[inline]
 fn read(clock: ClockId) -> Duration {
     clock_gettime(clock).try_into().unwrap_or_default()
 }

@@ -12,11 +12,11 @@ use super::outbound::Outbound;
 use super::tun_reader::Limit;
 use super::tun_writer::{self, Burst};
 use super::{Datapath, MAX_QUEUES};
-use crate::platform::clock;
-use crate::platform::datagram::{MAX_BATCH, Receiver};
-use crate::platform::poll::Poller;
-use crate::platform::udp::{self, Sockets};
 use wg_engine::{DropReason, ReceiveBatch};
+use wg_platform::clock;
+use wg_platform::datagram::{MAX_BATCH, Receiver};
+use wg_platform::poll::Poller;
+use wg_platform::udp::{self, Sockets};
 
 /// What to aim for in one `recvmmsg`: many small messages, or a few joined by GRO.
 const RECEIVE_BYTES: usize = 256 << 10;
@@ -56,7 +56,7 @@ pub fn run_worker(datapath: &Datapath, number: usize) -> io::Result<()> {
         number,
         outbound: Outbound::new(datapath, number),
         last_queue: None,
-        receiver: Receiver::new(),
+        receiver: Receiver::default(),
         receive_limit: MAX_BATCH,
         decrypted: ReceiveBatch::new(PLAINTEXT_BYTES, PLAINTEXT_MESSAGES),
         poller: Poller::new()?,

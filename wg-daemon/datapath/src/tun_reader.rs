@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 
 use wg_engine::offload::{self, Frame, MAX_FRAME_LEN, PADDING};
 
-use crate::platform::frames;
+use wg_platform::frames;
 
 const MAX_FRAMES: usize = 64;
 /// A batch ends once it has this much, so that it stays in the cache between

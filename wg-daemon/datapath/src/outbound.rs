@@ -7,7 +7,7 @@ use wg_engine::{DropReason, Output};
 use super::inputs::{InputId, Source};
 use super::tun_reader::{BATCH_BYTES, Limit, TunReader};
 use super::{Datapath, MAX_QUEUES, Sender};
-use crate::platform::poll;
+use wg_platform::poll;
 
 pub struct Outbound<'a> {
     datapath: &'a Datapath,

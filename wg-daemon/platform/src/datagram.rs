@@ -85,6 +85,7 @@ struct Parts {
 }
 
 impl Parts {
+    #[inline]
     fn new(data: *mut u8, len: usize) -> Self {
         // SAFETY: all fields are integers and raw pointers, for which zero is valid.
         let mut parts: Self = unsafe { mem::zeroed() };
@@ -94,6 +95,7 @@ impl Parts {
     }
 
     /// A header that is good for as long as `self` stays in place and untouched.
+    #[inline]
     fn header(&mut self, control_len: usize) -> libc::mmsghdr {
         // SAFETY: all fields are integers and raw pointers, for which zero is valid.
         let mut header: libc::mmsghdr = unsafe { mem::zeroed() };
@@ -107,6 +109,7 @@ impl Parts {
     }
 
     /// Says how `message` is to go, and returns the length of its control messages.
+    #[inline]
     fn describe(&mut self, message: &Outgoing, addressing: Addressing) -> usize {
         let mut len = 0;
         if addressing == Addressing::ByMessage {
@@ -126,6 +129,7 @@ impl Parts {
         len
     }
 
+    #[inline]
     fn set_path(&mut self, len: &mut usize, Endpoint { remote, local }: Endpoint) {
         let local = local.map(|local| local.ip);
         match remote.ip().to_canonical() {
@@ -184,6 +188,7 @@ impl Parts {
     }
 
     /// How a received message came, and its segment length if GRO joined it.
+    #[inline]
     fn arrival(&self, control_len: usize) -> (Arrival, Option<usize>) {
         // SAFETY: the union was zeroed, and any bits are valid for either member.
         let (v4, v6) = unsafe { (self.address.v4, self.address.v6) };
@@ -259,6 +264,7 @@ pub fn send<'a>(
 /// # Safety
 ///
 /// What `headers` point to must be valid for `call` to read or write.
+#[inline]
 unsafe fn transfer(
     call: c_long,
     socket: &UdpSocket,
@@ -285,16 +291,19 @@ struct Received {
     arrival: Arrival,
 }
 
-impl Receiver {
-    pub fn new() -> Self {
+impl Default for Receiver {
+    fn default() -> Self {
         Self {
             slots: vec![0; MAX_BATCH * SLOT_LEN].into(),
             received: ArrayVec::new(),
         }
     }
+}
 
+impl Receiver {
     /// Replaces the batch with at most `limit` waiting messages.
     /// Returns their number and their bytes.
+    #[inline]
     pub fn receive(&mut self, socket: &UdpSocket, limit: usize) -> io::Result<(usize, usize)> {
         self.received.clear();
         // Filled in place: `collect` would move the whole arrays, however few are used.
@@ -331,6 +340,7 @@ impl Receiver {
     }
 
     /// Every datagram of the batch, as it was before GRO.
+    #[inline]
     pub fn datagrams(&self) -> impl Iterator<Item = (&[u8], &Arrival)> {
         self.received.iter().flat_map(|message| {
             let bytes = &self.slots[message.start..][..message.len];
@@ -347,6 +357,7 @@ impl Receiver {
 
 impl Received {
     /// An empty message is one empty datagram.
+    #[inline]
     fn datagrams(&self) -> usize {
         self.len.div_ceil(self.segment_len).max(1)
     }
@@ -365,12 +376,14 @@ fn read<T: Plain>(bytes: &[u8]) -> Option<T> {
     Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
 }
 
+#[inline]
 fn in_addr(ip: Ipv4Addr) -> libc::in_addr {
     libc::in_addr {
         s_addr: u32::from_ne_bytes(ip.octets()),
     }
 }
 
+#[inline]
 fn in6_addr(ip: Ipv6Addr) -> libc::in6_addr {
     libc::in6_addr {
         s6_addr: ip.octets(),

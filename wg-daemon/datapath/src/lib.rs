@@ -14,6 +14,12 @@
 //! A worker allocates nothing, and never waits for a batch to fill. Packets from one queue
 //! or socket leave in the order in which they came. A packet that has been decrypted is not
 //! dropped for want of time: the worker sends on what the host forwards before it reads more.
+//!
+//! This is a crate so that it is compiled for speed, where the rest of the daemon is compiled for
+//! size. It serves wg-daemon alone, and may change at any time.
+
+#![allow(missing_docs)]
+#![doc(hidden)]
 
 mod inputs;
 mod lanes;
@@ -33,13 +39,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
-use crate::platform::poll::Waker;
-use crate::platform::tun::Tun;
-use crate::platform::udp::{self, Family, Sockets};
-use crate::uapi::History;
 use wg_engine::{Device, DropReason, Endpoint};
+use wg_platform::poll::Waker;
+use wg_platform::tun::Tun;
+use wg_platform::udp::{self, Family, Sockets};
 
 pub use sender::Sender;
 pub use service::run_service;
@@ -59,7 +63,6 @@ pub fn queues_for(workers: usize) -> usize {
 pub struct Datapath {
     pub device: Device,
     pub tun: Tun,
-    pub history: History,
     sockets: Mutex<Option<Arc<Sockets>>>,
     /// Cleared for good if the kernel refuses a merged write.
     merging: AtomicBool,
@@ -72,7 +75,6 @@ pub struct Datapath {
     shedders: Vec<Mutex<shedding::Shedder>>,
     worker_threads: Vec<ThreadHandle>,
     service_thread: ThreadHandle,
-    endpoint_changes: watch::Sender<()>,
 }
 
 impl Datapath {
@@ -82,7 +84,6 @@ impl Datapath {
         }
         Ok(Self {
             device: Device::new(),
-            history: History::default(),
             sockets: Mutex::default(),
             merging: AtomicBool::new(merging && tun.has_offloads()),
             may_connect,
@@ -96,18 +97,12 @@ impl Datapath {
                 .map(|_| ThreadHandle::new())
                 .collect::<Result<_, _>>()?,
             service_thread: ThreadHandle::new()?,
-            endpoint_changes: watch::Sender::new(()),
             tun,
         })
     }
 
     pub fn workers(&self) -> usize {
         self.worker_threads.len()
-    }
-
-    /// Is notified whenever a peer's endpoint is set or changes.
-    pub fn endpoint_changes(&self) -> watch::Receiver<()> {
-        self.endpoint_changes.subscribe()
     }
 
     pub fn is_merging(&self) -> bool {
