@@ -11,9 +11,9 @@
 //! and socket has an owner that waits on it. When one has a backlog, idle
 //! workers take batches from it too, and finish them in turn.
 //!
-//! A worker allocates nothing, and never waits for a batch to fill. Packets from one queue
-//! or socket leave in the order in which they came. A packet that has been decrypted is not
-//! dropped for want of time: the worker sends on what the host forwards before it reads more.
+//! A worker allocates nothing. Packets from one queue or socket leave in the order in which they
+//! came. A packet that has been decrypted is not dropped for want of time: the worker sends on
+//! what the host forwards before it reads more.
 //!
 //! This is a crate so that it is compiled for speed, where the rest of the daemon is compiled for
 //! size. It serves wg-daemon alone, and may change at any time.
@@ -21,6 +21,7 @@
 #![allow(missing_docs)]
 #![doc(hidden)]
 
+mod coalescing;
 mod inputs;
 mod lanes;
 mod outbound;
@@ -71,6 +72,7 @@ pub struct Datapath {
     may_connect: bool,
     inputs: inputs::Inputs,
     lanes: lanes::Lanes,
+    coalescing: coalescing::Coalescing,
     /// One for each worker's sockets.
     shedders: Vec<Mutex<shedding::Shedder>>,
     worker_threads: Vec<ThreadHandle>,
@@ -90,6 +92,7 @@ impl Datapath {
             gso_segments: sender::MAX_GSO_SEGMENTS.into(),
             inputs: inputs::Inputs::new(workers.max(tun.queues().len())),
             lanes: lanes::Lanes::new(),
+            coalescing: coalescing::Coalescing::default(),
             shedders: (0..workers)
                 .map(|_| shedding::Shedder::new().into())
                 .collect(),

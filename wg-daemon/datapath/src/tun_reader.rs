@@ -39,17 +39,14 @@ impl Limit {
             bytes: bytes.min(BATCH_BYTES),
         }
     }
-
-    /// For each of so many queues, such that all get their turn in about one batch's time.
-    pub fn shared_by(queues: usize) -> Self {
-        Self::of_bytes(BATCH_BYTES / queues.max(1))
-    }
 }
 
 pub struct TunReader {
     /// Frames end to end, each followed by room for its padding.
     buffer: Box<[u8]>,
     lengths: ArrayVec<usize, MAX_FRAMES>,
+    /// How many packets the frames stand for.
+    packets: usize,
     header_len: usize,
     max_segments: usize,
 }
@@ -59,6 +56,7 @@ impl TunReader {
         Self {
             buffer: vec![0; BATCH_BYTES + MAX_FRAME_LEN + PADDING].into(),
             lengths: ArrayVec::new(),
+            packets: 0,
             header_len,
             max_segments: SEGMENTS_IN_FLIGHT / workers,
         }
@@ -67,9 +65,10 @@ impl TunReader {
     /// Replaces the batch with waiting frames. Returns whether it is full.
     pub fn read(&mut self, queue: &File, limit: Limit) -> io::Result<bool> {
         self.lengths.clear();
-        let (mut used, mut segments) = (0, 0);
+        self.packets = 0;
+        let mut used = 0;
         while used < limit.bytes
-            && segments < self.max_segments
+            && self.packets < self.max_segments
             && self.lengths.len() < limit.frames
         {
             let room = &mut self.buffer[used..used + MAX_FRAME_LEN];
@@ -78,11 +77,19 @@ impl TunReader {
             };
             let header = room[..self.header_len].first_chunk();
             let offload = header.map(offload::Header::from_bytes).unwrap_or_default();
-            segments += offload.segments_in(len);
+            self.packets += offload.segments_in(len);
             self.lengths.push(len);
             used += len + PADDING;
         }
         Ok(true)
+    }
+
+    pub fn frames(&self) -> usize {
+        self.lengths.len()
+    }
+
+    pub fn packets(&self) -> usize {
+        self.packets
     }
 
     /// The bytes of the batch, without offload headers.
@@ -125,7 +132,7 @@ mod tests {
             }
             let mut reader = TunReader::new(offload::HEADER_LEN, workers);
             let queue = File::from(OwnedFd::from(queue));
-            let is_full = reader.read(&queue, Limit::shared_by(1)).unwrap();
+            let is_full = reader.read(&queue, Limit::of_bytes(BATCH_BYTES)).unwrap();
             assert_eq!((reader.lengths.len(), is_full), (frames, frames < 8));
         }
     }

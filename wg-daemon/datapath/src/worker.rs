@@ -11,7 +11,7 @@ use super::inputs::{InputId, Source};
 use super::outbound::Outbound;
 use super::tun_reader::Limit;
 use super::tun_writer::{self, Burst};
-use super::{Datapath, MAX_QUEUES};
+use super::{Datapath, MAX_QUEUES, coalescing};
 use wg_engine::{DropReason, ReceiveBatch};
 use wg_platform::clock;
 use wg_platform::datagram::{MAX_BATCH, Receiver};
@@ -113,7 +113,8 @@ impl Worker<'_> {
         let backlog = sockets.and_then(|_| inputs.find_backlog(owner));
         inputs.set_idle(owner, backlog.is_none());
         let before = clock::instant();
-        let keys = self.poller.ready::<MAX_KEYS>(backlog.is_none())?;
+        let may_sleep = backlog.is_none() && !self.outbound.holds_bulk();
+        let keys = self.poller.ready::<MAX_KEYS>(may_sleep)?;
         self.was_idle = clock::instant() - before >= IDLE_TIME;
         inputs.set_idle(owner, false);
 
@@ -122,30 +123,37 @@ impl Worker<'_> {
             self.datapath.worker_threads[owner].acknowledge();
         }
         let Some(sockets) = sockets else {
+            self.outbound.flush();
             return Ok(woken);
         };
         let own = keys.iter().filter(|&&key| key != WAKER);
         let own = own.map(|&key| InputId::from_number(key as usize));
+        let ready = own.chain(backlog.filter(|_| keys.is_empty()));
+        let queues = ready.clone().filter(|it| it.source == Source::Tun);
         let limit = match self.was_idle {
             true => Limit::ONE_FRAME,
-            false => Limit::shared_by(own.clone().filter(|it| it.source == Source::Tun).count()),
+            false => self.outbound.limit_for(queues.clone().count()),
         };
-        for input in own.chain(backlog.filter(|_| keys.is_empty())) {
-            if input.source == Source::Tun {
-                self.last_queue = Some(input.index);
-                let is_full = self.outbound.seal_batch(input.index, limit)?;
-                self.is_host_sending |= is_full && !self.was_idle;
-                continue;
-            }
-            self.outbound.flush();
+        let (mut frames, mut has_more) = (0, false);
+        for queue in queues {
+            self.last_queue = Some(queue.index);
+            let (read, is_full) = self.outbound.seal_batch(queue.index, limit)?;
+            (frames, has_more) = (frames + read, has_more || is_full);
+        }
+        self.is_host_sending |= has_more && !self.was_idle;
+        self.outbound.end_round();
+        for input in ready.filter(|it| it.source != Source::Tun) {
             self.receive_batch(input, sockets)?;
             // The host answers many packets within the write that delivers them, and an idle
             // tunnel's packets tend to be of one flow.
             if let Some(queue) = self.last_queue.filter(|_| self.was_idle) {
                 self.outbound.seal_batch(queue, limit)?;
+                self.outbound.flush();
             }
         }
-        self.outbound.flush();
+        if !has_more && self.datapath.coalescing.should_pause(frames) {
+            std::thread::sleep(coalescing::PAUSE);
+        }
         Ok(woken)
     }
 
@@ -166,6 +174,11 @@ impl Worker<'_> {
         if count == 0 {
             return Ok(());
         }
+        datapath.coalescing.note_received();
+        // What has gathered does not wait while much is decrypted.
+        if bytes > SMALL_BURST_BYTES {
+            self.outbound.flush();
+        }
         self.receive_limit = (RECEIVE_BYTES * count / bytes.max(1)).clamp(2, MAX_BATCH);
         // A lone peer's excess is left to the kernel, which drops it for nothing.
         if has_backlog && input.source != Source::Connected && datapath.device.peer_count() > 1 {
@@ -176,7 +189,7 @@ impl Worker<'_> {
         let mut datagrams = self.receiver.datagrams().peekable();
         let mut burst = Burst::default();
         while datagrams.peek().is_some() {
-            let mut packets = self.outbound.sender.with_context(|cx| {
+            let mut packets = self.outbound.express.with_context(|cx| {
                 // An empty batch has room for any datagram.
                 while let Some((datagram, arrival)) =
                     datagrams.next_if(|(datagram, _)| decrypted.has_room_for(datagram))
