@@ -2,6 +2,7 @@
 //!
 //! A daemon that is paused finds its whole load waiting, however fast or busy the machine is.
 
+use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, UdpSocket};
 
@@ -171,6 +172,27 @@ fn sparse_flows_overtake_a_bulk_one() {
     // One flow in eight shares the bulk one's queue.
     let early = (0..200).filter(|_| next(&sink).1 == 10).count();
     assert!(early > SPARSE / 2, "{early}");
+}
+
+#[test]
+fn overtaking_loses_nothing_and_keeps_each_flow_in_order() {
+    let Tunnel { client, server } = Tunnel::new(Launch::ours().env("WG_THREADS", "1"), Ours);
+    let sink = sink(&server);
+    // A flow's length tells it from the others.
+    let mut flows = [1300, 1200, 10, 11, 12, 13].map(|len| Flow::new(&client, &sink, len));
+    while_paused(&client, || {
+        for _ in 0..10 {
+            for flow in &mut flows {
+                flow.send(1, 40);
+                flow.send(3, 1);
+            }
+        }
+    });
+    let mut expected = HashMap::new();
+    for _ in 0..flows.iter().map(|flow| flow.sent).sum() {
+        let (number, len) = next(&sink);
+        assert_eq!(number, expected.insert(len, number + 1).unwrap_or(0));
+    }
 }
 
 #[test]
