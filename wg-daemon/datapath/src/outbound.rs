@@ -21,6 +21,9 @@ const SPARSE_BYTES: usize = 8 << 10;
 const BULK_BYTES: usize = 32 << 10;
 /// This much is sent at once.
 const SEND_BYTES: usize = 150 << 10;
+/// Bulk takes no more rounds than this to reach that. A queue whose packets are dropped is full
+/// in every round and adds nothing, so only this bound keeps it from holding up the others.
+const MAX_ROUNDS: usize = 4;
 /// The furthest that overtaking may put counters out of order. Replay windows go down to 1,024.
 const MAX_REORDERING: usize = 512;
 
@@ -42,6 +45,7 @@ struct Gathered {
     packets: usize,
     /// One of those queues had more to give in this round.
     is_growing: bool,
+    rounds: usize,
 }
 
 impl Gathered {
@@ -49,6 +53,12 @@ impl Gathered {
         self.queues & 1 << queue == 0
             && bytes < SPARSE_BYTES
             && self.packets + packets <= MAX_REORDERING
+    }
+
+    /// Returns whether another round is worth waiting for.
+    fn end_round(&mut self) -> bool {
+        self.rounds += 1;
+        std::mem::take(&mut self.is_growing) && self.rounds < MAX_ROUNDS
     }
 }
 
@@ -112,7 +122,7 @@ impl<'a> Outbound<'a> {
 
     /// Sends what has gathered, unless it is bulk to which the next round will add.
     pub fn end_round(&mut self) {
-        if !(std::mem::take(&mut self.gathered.is_growing) && self.holds_bulk()) {
+        if !(self.gathered.end_round() && self.holds_bulk()) {
             self.flush();
         }
     }
@@ -152,11 +162,22 @@ mod tests {
         let gathered = Gathered {
             queues: 0b101,
             packets: 500,
-            is_growing: true,
+            ..Gathered::default()
         };
         assert!(gathered.may_be_overtaken_by(1, 1200, 12));
         assert!(!gathered.may_be_overtaken_by(2, 100, 1));
         assert!(!gathered.may_be_overtaken_by(1, SPARSE_BYTES, 6));
         assert!(!gathered.may_be_overtaken_by(1, 1300, 13));
+    }
+
+    #[test]
+    fn a_queue_that_is_always_full_holds_the_others_up_for_three_rounds() {
+        let mut gathered = Gathered::default();
+        let waits = (0..100).take_while(|_| {
+            gathered.is_growing = true;
+            gathered.end_round()
+        });
+        assert_eq!(waits.count(), 3);
+        assert!(!Gathered::default().end_round());
     }
 }
