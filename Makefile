@@ -52,11 +52,12 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cp Cargo.lock fuzz/
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	RUSTFLAGS='--cfg fuzzing' cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
+	RUSTFLAGS='--cfg fuzzing -D warnings' cargo clippy --manifest-path fuzz/Cargo.toml
 	clang-format --dry-run --Werror $(C_SOURCES)
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability,performance \
 		-I wg-daemon/ffi/include -I wg-daemon/ffi/tests/c $(filter %.c,$(C_SOURCES))
 	scripts/lint-go
+	scripts/lint-modules
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 # The language tests compile programs that halt or leak on purpose, so they have no proof.
