@@ -88,6 +88,7 @@ const TARGETS: &[Target] = {
         (Stream, "Peak resident memory, any transfer", AtMost(16.0), "MB", PeakMemory),
         (ReleaseStream, "One TCP stream", AtLeast(0.97), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
         (ReleaseStream, "One TCP stream: the gain", AtLeast(1.15), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
+        (ReleaseEightStreams, "Eight TCP streams", AtLeast(0.97), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
         (ReleaseEightStreams, "Eight TCP streams: the gain", AtLeast(1.15), TIMES_RELEASE, Over(THROUGHPUT, RELEASE)),
         (ReleaseIdle, "Idle round trip", AtMost(1.03), TIMES_RELEASE, Over(ROUND_TRIP, RELEASE)),
         (StartUp, "Time for up", AtMost(1.5), TIMES_RELEASE, Over(START_TIME, RELEASE)),

@@ -46,9 +46,8 @@ impl Experiment {
                 &[],
             ),
             Row::EightStreams | Row::SmallSegments | Row::LoadedLatency => (TWO, 5, &[]),
-            Row::ReleaseStream | Row::StartUp => (RELEASE, 31, &[]),
+            Row::ReleaseStream | Row::ReleaseEightStreams | Row::StartUp => (RELEASE, 31, &[]),
             Row::ReleaseIdle => (RELEASE, 101, &[]),
-            Row::ReleaseEightStreams => (RELEASE, 5, &[]),
             Row::HubUdp | Row::HubTcp => (TWO, 3, &[]),
             Row::FullLink | Row::DeadLink | Row::Reconnect | Row::Dial => (TWO, 1, &[]),
             // wireguard-go cannot hold so many peers.
