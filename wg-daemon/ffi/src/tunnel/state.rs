@@ -101,11 +101,11 @@ impl State {
         });
         sent.map_err(|_| WIREGUARD_INVALID_PACKET)?;
         if let Some(Written::Datagram { len, .. }) = sink.written {
-            self.statistics.sent(&dst[..len], now);
+            self.statistics.sent(&dst[..len]);
             return Ok((WRITE_TO_NETWORK, len));
         }
         self.run(engine, now, |cx| engine.service(cx));
-        self.next_datagram(dst, now)
+        self.next_datagram(dst)
     }
 
     #[inline]
@@ -117,7 +117,7 @@ impl State {
         now: Instant,
     ) -> Outcome {
         match datagram.first() {
-            None => self.next_datagram(dst, now),
+            None => self.next_datagram(dst),
             Some(&TRANSPORT) => self.open(engine, datagram, dst, now),
             Some(&kind) => self.handshake(engine, kind, datagram, dst, now),
         }
@@ -128,7 +128,7 @@ impl State {
         if self.backlog.is_empty() && engine.live_indices() == 0 && now >= self.expirable_from {
             return Err(WIREGUARD_CONNECTION_EXPIRED);
         }
-        self.next_datagram(dst, now)
+        self.next_datagram(dst)
     }
 
     pub fn force_handshake(&mut self, engine: &Device, dst: &mut [u8], now: Instant) -> Outcome {
@@ -142,7 +142,7 @@ impl State {
             return Err(WIREGUARD_WRONG_KEY);
         };
         self.expirable_from = now;
-        self.statistics.sent(&dst[..len], now);
+        self.statistics.sent(&dst[..len]);
         Ok((WRITE_TO_NETWORK, len))
     }
 
@@ -166,7 +166,7 @@ impl State {
         self.statistics.opened(datagram, packet.len());
         let op = match packet.first().map(|byte| byte >> 4) {
             // A keepalive leaves the result free for a packet that has waited.
-            None if !self.backlog.is_empty() => return self.next_datagram(dst, now),
+            None if !self.backlog.is_empty() => return self.next_datagram(dst),
             None => WIREGUARD_DONE,
             Some(4) => WRITE_TO_TUNNEL_IPV4,
             Some(_) => WRITE_TO_TUNNEL_IPV6,
@@ -219,7 +219,7 @@ impl State {
         let mut counts = REFUSALS.into_iter().zip(before.into_iter().zip(refusals()));
         match counts.find(|(_, (before, after))| before != after) {
             Some((reason, _)) => Err(error(reason, kind)),
-            None => self.next_datagram(dst, now),
+            None => self.next_datagram(dst),
         }
     }
 
@@ -239,10 +239,10 @@ impl State {
         self.may_have_events = true;
     }
 
-    fn next_datagram(&mut self, dst: &mut [u8], now: Instant) -> Outcome {
+    fn next_datagram(&mut self, dst: &mut [u8]) -> Outcome {
         match self.backlog.pop_into(dst) {
             Ok(Some(Written::Datagram { len, .. })) => {
-                self.statistics.sent(&dst[..len], now);
+                self.statistics.sent(&dst[..len]);
                 Ok((WRITE_TO_NETWORK, len))
             }
             Ok(_) => Ok((WIREGUARD_DONE, 0)),

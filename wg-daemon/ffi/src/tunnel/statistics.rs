@@ -9,6 +9,7 @@ use wg_engine::Instant;
 use wg_engine::limits::{REJECT_AFTER_TIME, TRANSPORT_OVERHEAD};
 
 use super::stats;
+use crate::system;
 
 // The first byte of each message (whitepaper, section 5.4).
 pub(super) const INITIATION: u8 = 1;
@@ -36,14 +37,15 @@ struct Arrivals {
 }
 
 impl Statistics {
-    pub fn sent(&mut self, datagram: &[u8], now: Instant) {
+    pub fn sent(&mut self, datagram: &[u8]) {
         match datagram.first() {
             Some(&TRANSPORT) => {
                 self.tx_bytes = self
                     .tx_bytes
                     .wrapping_add(datagram.len() - TRANSPORT_OVERHEAD);
             }
-            Some(&INITIATION) => self.initiation_sent = now,
+            // The call that made it may have had only the coarse time of a packet.
+            Some(&INITIATION) => self.initiation_sent = system::instant(),
             _ => {}
         }
     }
@@ -101,4 +103,13 @@ impl Statistics {
             ..stats::default()
         }
     }
+}
+
+#[test]
+fn a_round_trip_counts_from_the_moment_of_the_initiation() {
+    let (mut statistics, before) = (Statistics::default(), system::instant());
+    statistics.sent(&[INITIATION]);
+    let answered = system::instant();
+    statistics.response_accepted(answered);
+    assert!(statistics.round_trip.unwrap() <= answered - before);
 }
