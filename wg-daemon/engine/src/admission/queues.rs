@@ -22,8 +22,10 @@ use crate::{DropReason, Endpoint, Instant};
 const FAIR_SHARE: usize = 8;
 /// The places in the main queue that only a message with a cookie can have.
 const COOKIE_RESERVE: usize = MAX_QUEUED_HANDSHAKES / 8;
-/// When failures lead successes by this many, a queue is taken for a flood for a while.
-const SUSPICIOUS_FAILURES: u32 = 32;
+/// When failures lead successes by this many within [`FAILURE_WINDOW`], a queue is taken for a
+/// flood for a while. Removed clients that go on dialling fail far more slowly.
+const SUSPICIOUS_FAILURES: u32 = 64;
+const FAILURE_WINDOW: Duration = Duration::from_millis(250);
 const SUSPICION_TIME: Duration = Duration::from_secs(10);
 
 pub(super) struct Queued {
@@ -42,6 +44,7 @@ pub(super) struct Queues {
     pub cookieless: Queue,
     under_load_until: Instant,
     failures: u32,
+    window_end: Instant,
     suspicious_until: Instant,
 }
 
@@ -91,6 +94,9 @@ impl Queues {
 
     /// Notes how an admitted message fared.
     pub fn note_outcome(&mut self, succeeded: bool, now: Instant) {
+        if now >= self.window_end {
+            (self.failures, self.window_end) = (0, now + FAILURE_WINDOW);
+        }
         self.failures = match succeeded {
             true => self.failures.saturating_sub(1),
             false => self.failures + 1,

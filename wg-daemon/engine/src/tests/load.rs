@@ -80,6 +80,20 @@ fn a_crowd_that_reconnects_at_once_is_served_without_cookies() {
 }
 
 #[test]
+fn removed_clients_that_go_on_dialling_cost_a_crowd_nothing() {
+    let (mut hub, mut spokes) = hub_and_spokes(CROWD);
+    let junk = junk_for(&hub);
+    for number in 0..200 {
+        hub.receive(address(CROWD + number), &junk);
+        hub.serve();
+        hub.advance(millis(10));
+    }
+    knock(&mut hub, &mut spokes);
+    hub.serve();
+    assert_eq!((count_sent(&hub, RESPONSE), cookies(&hub)), (CROWD, 0));
+}
+
+#[test]
 fn a_queue_that_drains_slowly_means_load() {
     for (wait, expected) in [(UNDER_LOAD_WAIT - millis(1), 0), (UNDER_LOAD_WAIT, 1)] {
         let (mut hub, mut spokes) = hub_and_spokes(UNDER_LOAD_DEPTH + 1);
