@@ -161,6 +161,24 @@ fn what_overflows_the_socket_or_the_links_queue_is_counted() {
 }
 
 #[test]
+fn what_waits_in_a_socket_when_it_closes_is_counted() {
+    const JUNK: u64 = 2000;
+    let Tunnel { client, .. } = Tunnel::new(Ours, Ours);
+    let local = client.namespace.udp((Ipv4Addr::LOCALHOST, 0));
+    let junk = wire::noise(0, 100);
+    while_paused(&client, || {
+        for _ in 0..JUNK {
+            local.send_to(&junk, (Ipv4Addr::LOCALHOST, PORT)).unwrap();
+        }
+        let down = format!("ip link set {} down", client.name);
+        client.namespace.run(&down);
+    });
+    wait_until("every datagram to be counted", || {
+        client.drops("malformed") + client.drops("socket_full") == JUNK
+    });
+}
+
+#[test]
 fn sparse_flows_overtake_a_bulk_one() {
     const SPARSE: usize = 40;
     let Tunnel { client, server } = Tunnel::new(Launch::ours().env("WG_THREADS", "1"), Ours);

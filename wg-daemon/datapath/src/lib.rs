@@ -42,6 +42,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use wg_engine::{Device, DropReason, Endpoint};
+use wg_platform::datagram::{MAX_BATCH, Receiver};
 use wg_platform::poll::Waker;
 use wg_platform::tun::Tun;
 use wg_platform::udp::{self, Family, Sockets};
@@ -53,6 +54,8 @@ pub use worker::run_worker;
 /// All inputs share one 64-bit set: the TUN queues, and up to three sockets for each worker.
 pub const MAX_WORKERS: usize = 16;
 const MAX_QUEUES: usize = 16;
+/// This is more than a socket holds. A flood could keep it from ever being empty.
+const MAX_WAITING_BATCHES: usize = 2048;
 
 /// How many TUN queues to open: the same number for each worker, and eight or more. The kernel
 /// hashes flows over them, so a sparse flow seldom has to wait in a bulk one's.
@@ -127,6 +130,7 @@ impl Datapath {
         let old = std::mem::replace(&mut *self.sockets.lock(), sockets.map(Arc::new));
         self.wake_workers();
         if let Some(old) = old {
+            self.discard_waiting(old.all());
             old.close();
         }
     }
@@ -166,7 +170,24 @@ impl Datapath {
             *slot = Some(Arc::new(old.disconnected()));
             drop(slot);
             self.wake_workers();
+            self.discard_waiting(old.connected().into_iter());
             udp::drop_last(old);
+        }
+    }
+
+    /// Counts what is lost with sockets that are about to close.
+    fn discard_waiting<'a>(&self, sockets: impl Iterator<Item = &'a UdpSocket>) {
+        let mut receiver = Receiver::default();
+        for socket in sockets {
+            for _ in 0..MAX_WAITING_BATCHES {
+                // Any other error is about an earlier send, and hides no datagram for long.
+                let received = receiver.receive(socket, MAX_BATCH);
+                if received.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                    break;
+                }
+                let datagrams = receiver.datagrams().count();
+                self.device.count_drops(DropReason::SocketFull, datagrams);
+            }
         }
     }
 

@@ -286,7 +286,7 @@ impl Sockets {
         }
     }
 
-    fn all(&self) -> impl Iterator<Item = &UdpSocket> {
+    pub fn all(&self) -> impl Iterator<Item = &UdpSocket> {
         let Wildcards { v4, v6, lanes, .. } = &*self.wildcards;
         let lanes = lanes.as_flattened().iter().filter_map(OnceLock::get);
         v4.iter().chain(v6).chain(self.connected()).chain(lanes)
