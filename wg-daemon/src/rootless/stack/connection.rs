@@ -178,6 +178,11 @@ impl Connection {
         } else if halves.sending.flight.acked > acked {
             self.expires_at = now + ORPHAN_PATIENCE;
         }
+        // The handshake ends before the caller learns that it has. If the caller reset the
+        // connection first, the peer's program would never see it.
+        if before == State::SynSent {
+            self.poll(interface, outbox, &[], now);
+        }
         self.wake();
     }
 

@@ -1,7 +1,7 @@
 //! The stack against itself, over wires that a real network would be slow to provide.
 
 use std::io::ErrorKind;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use smoltcp::wire::IpProtocol;
@@ -60,6 +60,20 @@ fn idle(pair: &mut Pair, time: Duration, passes: bool) {
         pair.advance();
         pair.send(|_, _| passes);
     }
+}
+
+#[test]
+fn a_call_that_is_reset_as_soon_as_it_opens_still_opens_for_the_peer() {
+    let mut pair = Pair::new(false, DELAY);
+    pair.send(|_, _| true);
+    pair.advance();
+    let cx = Context::from_waker(Waker::noop());
+    let is_open = |it: &mut Connection| matches!(it.poll_open(&cx), Poll::Ready(Ok(())));
+    assert_eq!(pair.ends[0].change(is_open), Some(true));
+    pair.ends[0].change(|it| it.fail(ErrorKind::ConnectionAborted));
+    pair.send(|_, _| true);
+    pair.advance();
+    assert_eq!(pair.ends[1].change(is_open), Some(true));
 }
 
 #[test]
