@@ -93,10 +93,10 @@ impl<'a> Outbound<'a> {
         let has_backlog = is_full && limit != Limit::ONE_FRAME;
         datapath.report_backlog(input, has_backlog);
 
-        let (bytes, packets) = (self.reader.packet_bytes(), self.reader.packets());
-        let overtakes =
-            self.holds_bulk() && self.gathered.may_be_overtaken_by(queue, bytes, packets);
-        self.gathered.packets += packets;
+        let (reader, gathered) = (&self.reader, &self.gathered);
+        let overtakes = self.holds_bulk()
+            && gathered.may_be_overtaken_by(queue, reader.packet_bytes(), reader.packets());
+        self.gathered.packets += reader.packets();
         let seal = |cx: &mut Context| {
             self.reader.for_each(|frame| match frame {
                 // The device counts what it drops.

@@ -24,7 +24,7 @@ impl Announcer {
             Event::EndpointsChanged => self.endpoint_changes.send_replace(()),
             Event::RoutingLoop(_, endpoint) => log::error!(
                 "{event}; if a reload cleared the mark of a full tunnel, put FwMark in the \
-             configuration file, otherwise add a route to {} outside the tunnel",
+                 configuration file, otherwise add a route to {} outside the tunnel",
                 endpoint.ip()
             ),
             Event::StaleTimestamp(..) | Event::KeyInUseTwice(..) | Event::Lost(..) => {

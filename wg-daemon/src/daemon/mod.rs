@@ -7,7 +7,7 @@
 mod announcer;
 mod clients;
 mod control;
-pub mod ending;
+mod ending;
 mod error;
 mod inherited;
 mod interface;

@@ -6,6 +6,8 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use ipnet::IpNet;
+
 use crate::packet::{icmp, ip, request};
 use crate::{Instant, Problem};
 
@@ -146,9 +148,6 @@ impl Requests {
 
 /// The device does not know the link's prefixes, so it takes the usual sizes of a network.
 fn are_neighbours(one: IpAddr, other: IpAddr) -> bool {
-    match (one, other) {
-        (IpAddr::V4(one), IpAddr::V4(other)) => (one.to_bits() ^ other.to_bits()) >> 8 == 0,
-        (IpAddr::V6(one), IpAddr::V6(other)) => (one.to_bits() ^ other.to_bits()) >> 64 == 0,
-        _ => false,
-    }
+    let len = if one.is_ipv4() { 24 } else { 64 };
+    IpNet::new(one, len).is_ok_and(|network| network.contains(&other))
 }
