@@ -56,6 +56,9 @@ fn curl_reaches_addresses_and_names_in_the_tunnel_only() {
     ] {
         expect_text(&curl(host).unwrap_err(), &[status]);
     }
+    netns_tests::wait_until("the refusal", || {
+        proxy.log().contains("cannot reach outside.corp")
+    });
     expect_text(
         &proxy.log(),
         &["cannot reach outside.corp:80: 198.18.0.2 is outside"],
@@ -77,6 +80,7 @@ fn without_a_dns_server_in_the_tunnel_no_name_resolves() {
         request(&site.connect(1080), b"\x05\x01\0\x03\x03web\0\x50").0,
         4
     );
+    netns_tests::wait_until("the refusal", || proxy.log().contains("cannot reach web"));
     expect_text(
         &proxy.log(),
         &["not using the DNS server 198.18.0.2", "no DNS server"],
