@@ -70,6 +70,14 @@ func (e *endpoints) pathTo(endpoint conn.Endpoint) path {
 	return newPath(netip.AddrPortFrom(netip.AddrFrom16(standIn), 1), netip.Addr{}, 0)
 }
 
+// isSameEndpoint spares a run of datagrams from one peer the work of pathTo. It can tell only for
+// wireguard-go's own endpoints, and is false for others.
+func isSameEndpoint(first, second conn.Endpoint) bool {
+	a, _ := first.(*conn.StdNetEndpoint)
+	b, _ := second.(*conn.StdNetEndpoint)
+	return a != nil && b != nil && a.AddrPort == b.AddrPort && a.SrcIP() == b.SrcIP() && a.SrcIfidx() == b.SrcIfidx()
+}
+
 // add remembers an endpoint unless its path has one already.
 func (e *endpoints) add(p path, endpoint conn.Endpoint) {
 	e.mu.Lock()

@@ -26,20 +26,12 @@ const (
 // sendLoop ends when the TUN device fails, and then closes the device.
 func (d *Device) sendLoop() {
 	defer d.workers.Done()
-	count := d.tun.BatchSize()
-	in, out := newBatch(count), newBatch(count)
-	defer in.release()
+	reader := newTUNReader(d.tun, readiness(d.tun), d.socket.bind.BatchSize())
+	defer reader.in.release()
+	out, datagrams := newBatch(reader.capacity()), make([][]byte, 0, reader.capacity())
 	defer out.release()
-	buffers, sizes := in.slots(headroom+maxLen), make([]int, count)
-	datagrams := make([][]byte, 0, count)
 	for {
-		n, readErr := d.tun.Read(buffers, sizes, headroom)
-		packets := in.descriptors[:0]
-		for i := range n {
-			if sizes[i] > 0 {
-				packets = append(packets, describe(in.slot(i)[headroom:][:sizes[i]]))
-			}
-		}
+		packets, readErr := reader.read()
 		if len(packets) > 0 {
 			if outputs, err := d.engine.send(packets, out.descriptors); err != nil {
 				d.report("cannot seal packets", err)
@@ -159,21 +151,20 @@ func (d *Device) receiveLoop(receive conn.ReceiveFunc, closing <-chan struct{}) 
 // open gives the engine datagrams, and appends the packets in them to packets.
 func (d *Device) open(datagrams []descriptor, sources []conn.Endpoint, out *batch, packets [][]byte) [][]byte {
 	// The engine may answer a path as soon as it has seen it, so it is added beforehand.
-	var last path
+	var from path
 	for i := range datagrams {
-		from := d.endpoints.pathTo(sources[i])
-		*pathOf(&datagrams[i]) = from
-		if from != last {
+		if i == 0 || !isSameEndpoint(sources[i-1], sources[i]) {
+			from = d.endpoints.pathTo(sources[i])
 			d.endpoints.add(from, sources[i])
-			last = from
 		}
+		*pathOf(&datagrams[i]) = from
 	}
 	outputs, err := d.engine.receive(datagrams, out.descriptors)
 	if err != nil {
 		d.report("cannot open datagrams", err)
 		return packets
 	}
-	last = path{}
+	var last path
 	for i := range outputs {
 		if from := pathOf(&datagrams[i]); outputs[i].kind != kindDropped && *from != last {
 			d.endpoints.replace(*from, sources[i])
