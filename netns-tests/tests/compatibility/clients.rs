@@ -7,10 +7,12 @@ use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use netns_tests::Implementation::Ours;
-use netns_tests::{Daemon, Key, Launch, Namespace, PATIENCE, Signal, unique_name, wait_until};
+use netns_tests::{
+    Daemon, Key, Launch, Namespace, PATIENCE, Signal, unique_name, wait_until, while_paused,
+};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use crate::common::{OK, is_bound, log_lines, lone_daemon, while_paused};
+use crate::common::{OK, is_bound, log_lines, lone_daemon};
 use crate::control::{connect, converse};
 
 fn add_peers(daemon: &Daemon, count: usize) {

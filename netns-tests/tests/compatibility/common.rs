@@ -9,7 +9,7 @@ use std::{iter, thread};
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::Ours;
 use netns_tests::{
-    Capture, Daemon, End, Link, Namespace, PATIENCE, Signal, exchange_datagrams, wait_until, wire,
+    Capture, Daemon, End, Link, Namespace, PATIENCE, exchange_datagrams, wait_until, wire,
 };
 
 pub const OK: &str = "errno=0\n";
@@ -63,29 +63,6 @@ pub fn without_loss(from: &End, to: &End, work: impl FnOnce()) {
         let _done = SetOnDrop(&done);
         work();
     });
-}
-
-/// Does `work` while the daemon is stopped, so that it finds all of it waiting.
-pub fn while_paused(daemon: &Daemon, work: impl FnOnce()) {
-    daemon.process.signal(Signal::SIGSTOP);
-    wait_until("the daemon to stop", || {
-        let states = thread_status(daemon, "State");
-        states.iter().all(|state| state.starts_with('T'))
-    });
-    work();
-    daemon.process.signal(Signal::SIGCONT);
-}
-
-/// One field of the kernel's status of each of the daemon's threads.
-pub fn thread_status(daemon: &Daemon, field: &str) -> Vec<String> {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", daemon.process.pid())).unwrap();
-    let value = |thread: std::fs::DirEntry| {
-        let status = std::fs::read_to_string(thread.path().join("status")).ok()?;
-        let mut lines = status.lines();
-        let value = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-        Some(value.trim().to_owned())
-    };
-    threads.flatten().filter_map(value).collect()
 }
 
 /// Floods `target` with pings until `count` are answered. The deadline keeps

@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use netns_tests::Family::V4;
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{Capture, End, Namespace, PORT, Tunnel, transfer, wait_until};
+use netns_tests::{Capture, End, Namespace, PORT, Tunnel, transfer, wait_until, while_paused};
 
-use crate::common::{data_messages, is_bound, log_lines, lone_daemon, while_paused};
+use crate::common::{data_messages, is_bound, log_lines, lone_daemon};
 
 /// Waits until a packet of 1,300 bytes from `inside` is padded to `expected`.
 /// It makes no control request, which would itself prompt a look at the link.

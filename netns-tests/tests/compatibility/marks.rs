@@ -6,10 +6,8 @@ use std::os::fd::AsRawFd;
 
 use netns_tests::Family::{self, V4, V6};
 use netns_tests::Implementation::Ours;
-use netns_tests::{Capture, Tunnel, wire};
+use netns_tests::{Capture, Tunnel, while_paused, wire};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
-
-use crate::common::while_paused;
 
 const EXPEDITED: u8 = 0xb8;
 

@@ -4,11 +4,11 @@ use std::os::unix::process::ExitStatusExt;
 
 use netns_tests::Family::V4;
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{Daemon, Key, Launch, Namespace, Signal, Tunnel};
+use netns_tests::{Daemon, Key, Launch, Namespace, Signal, Tunnel, thread_status};
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::common::{OK, is_bound, log_lines, lone_daemon, thread_status};
+use crate::common::{OK, is_bound, log_lines, lone_daemon};
 use crate::faults::{Call, Tracer, refusing};
 
 /// CAP_NET_ADMIN and CAP_NET_BIND_SERVICE.

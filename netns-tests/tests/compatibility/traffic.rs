@@ -6,10 +6,10 @@ use std::thread;
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::{Go, Ours};
 use netns_tests::{
-    Daemon, Key, Launch, Namespace, Tunnel, exchange_datagrams, transfer, wait_until,
+    Daemon, Key, Launch, Namespace, Tunnel, exchange_datagrams, transfer, wait_until, while_paused,
 };
 
-use crate::common::{flood_ping, ip, while_paused};
+use crate::common::{flood_ping, ip};
 
 /// Ping, UDP up to `mtu` and beyond, and TCP in parallel streams.
 fn exercise(from: &Namespace, to: &Namespace, target: IpAddr, mtu: usize) {

@@ -4,8 +4,10 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use netns_tests::Family::{V4, V6};
-use netns_tests::Implementation::Go;
-use netns_tests::{Capture, Launch, Namespace, Signal, Tunnel, exchange_datagrams, wait_until};
+use netns_tests::Implementation::{Go, Ours};
+use netns_tests::{
+    Capture, Launch, Namespace, Signal, Tunnel, exchange_datagrams, wait_until, while_paused,
+};
 
 use crate::interoperation::interoperate;
 
@@ -93,6 +95,31 @@ fn the_go_package_follows_a_peer_that_roams_and_an_mtu_that_changes() {
         let mut answers = datagrams.iter().filter(|d| d.source == endpoint);
         answers.any(|answer| answer.payload.len() == 1301 + 32)
     });
+}
+
+#[test]
+fn the_go_package_sends_waiting_packets_together_and_keeps_none_back() {
+    // Twice the bind's batch size, and a remainder that nothing follows.
+    const PACKETS: u16 = 300;
+    let Tunnel { client, server } = &Tunnel::new(example(), Ours);
+    let sink = server.namespace.udp((server.inner(V4), 0));
+    let (source, to) = (
+        client.namespace.udp((client.inner(V4), 0)),
+        sink.local_addr().unwrap(),
+    );
+    let capture = Capture::start(&client.namespace, &client.link.name);
+    while_paused(client, || {
+        for number in 0..PACKETS {
+            source.send_to(&number.to_be_bytes(), to).unwrap();
+        }
+    });
+    for number in 0..PACKETS {
+        let mut bytes = [0; 2];
+        sink.recv(&mut bytes).unwrap();
+        assert_eq!(u16::from_be_bytes(bytes), number);
+    }
+    let messages = capture.datagrams().len();
+    assert!(messages < usize::from(PACKETS / 10), "{messages}");
 }
 
 #[test]

@@ -104,6 +104,7 @@ pub struct wgd_event {
 
 impl wgd_endpoint {
     /// `None` if a family is not one of those allowed.
+    #[inline]
     pub(super) fn read(&self) -> Option<Endpoint> {
         let remote = match read_ip(self.remote_family, self.remote_ip)? {
             IpAddr::V6(ip) => SocketAddrV6::new(ip, self.remote_port, 0, self.remote_zone).into(),
@@ -139,6 +140,7 @@ impl wgd_endpoint {
 
 /// A socket for both families reports an IPv4 address as a mapped one. That is undone here,
 /// or a peer would seem to roam from its configured endpoint.
+#[inline]
 fn read_ip(family: u8, bytes: [u8; 16]) -> Option<IpAddr> {
     match family {
         4 => bytes.first_chunk::<4>().map(|v4| IpAddr::from(*v4)),
@@ -155,6 +157,7 @@ fn write_ip(ip: IpAddr) -> (u8, [u8; 16]) {
 }
 
 impl wgd_buffer {
+    #[inline]
     pub(super) fn describe(&mut self, written: Written) {
         match written {
             Written::Datagram { len, path } => {
