@@ -7,22 +7,10 @@
     clippy::disallowed_types
 )]
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::time::{Duration, UNIX_EPOCH};
 
-use wg_engine::{Arrival, Context, Device, Entropy, Instant, Now, Output, Route, uapi};
-
-#[derive(Default)]
-struct Outbox(Vec<(SocketAddr, Vec<u8>)>);
-
-impl Output for Outbox {
-    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
-        &mut self.0.push_mut((route.endpoint.remote, vec![0; len])).1
-    }
-
-    // The loop below calls `service` in every round, so it needs no waking.
-    fn wake(&mut self) {}
-}
+use wg_engine::{Arrival, Context, Device, Entropy, Instant, Now, uapi};
 
 struct Random;
 
@@ -49,7 +37,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         instant: Instant::from_boot(start.elapsed()),
         unix: UNIX_EPOCH.elapsed().unwrap_or_default(),
     };
-    let (device, rng, out) = (Device::new(), &mut Random, &mut Outbox::default());
+    let (device, rng, out) = (Device::new(), &mut Random, &mut Vec::new());
     device.configure(settings.device, &mut Context::new(now(), rng, out))?;
     device.set_up(true, &mut Context::new(now(), rng, out));
 
@@ -58,7 +46,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let deadline = device.service(&mut Context::new(now(), rng, out));
         std::iter::from_fn(|| device.poll_event()).for_each(|event| eprintln!("{event}"));
         // A datagram or a packet that cannot be passed on is lost, as on any network.
-        for (to, bytes) in out.0.drain(..) {
+        for (to, bytes) in out.drain(..) {
             let _ = socket.send_to(&bytes, to).await;
         }
         tokio::select! {

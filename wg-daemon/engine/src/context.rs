@@ -61,6 +61,17 @@ pub trait Output {
     fn path_confirmed(&mut self, _path: Endpoint, _is_idle: bool) {}
 }
 
+/// Collects each datagram with its destination, at the cost of an allocation. It ignores
+/// [`wake`](Output::wake), so the driver calls [`service`](crate::Device::service) after every
+/// other call, and then empties it.
+impl Output for Vec<(SocketAddr, Vec<u8>)> {
+    fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
+        &mut self.push_mut((route.endpoint.remote, vec![0; len])).1
+    }
+
+    fn wake(&mut self) {}
+}
+
 /// The two ends of a path outside the tunnel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Endpoint {
