@@ -36,6 +36,6 @@ pub use process::Process;
 pub use release::Release;
 pub use threads::{thread_status, while_paused};
 pub use traffic::{exchange_datagrams, transfer};
-pub use tunnel::{End, PORT, Tunnel, TunnelBuilder};
+pub use tunnel::{End, PORT, Tunnel, TunnelBuilder, add_spoke};
 pub use user::User;
 pub use wait::{PATIENCE, wait_for, wait_until};

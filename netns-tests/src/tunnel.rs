@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::{Deref, DerefMut};
 
-use crate::{Daemon, Family, Key, Launch, Link, Namespace, transfer};
+use crate::{Daemon, Family, Implementation, Key, Launch, Link, Namespace, transfer};
 
 /// The port on which every [`End`] listens.
 pub const PORT: u16 = 51820;
@@ -175,4 +175,14 @@ impl TunnelBuilder {
         tunnel.client.reach(&tunnel.server);
         tunnel
     }
+}
+
+/// A further peer of `hub` on a wire of its own. Only `hub` is told an endpoint.
+pub fn add_spoke(hub: &End, host: u8, outer: Family) -> End {
+    let namespace = Namespace::new();
+    let [_, link] = Link::join(&hub.namespace, &namespace, host);
+    let spoke = End::start(&namespace, link, host, Implementation::Ours);
+    spoke.add_peer(hub, "");
+    hub.add_peer(&spoke, &format!("endpoint {}", spoke.endpoint(outer)));
+    spoke
 }

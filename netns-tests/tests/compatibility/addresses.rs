@@ -4,13 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 
 use netns_tests::Family::{self, V4, V6};
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{Capture, Daemon, End, Link, Namespace, PORT, Tunnel, wait_until, while_paused};
+use netns_tests::{
+    Capture, Daemon, End, Link, Namespace, PORT, Tunnel, add_spoke, wait_until, while_paused,
+};
 use nix::errno::Errno;
 use nix::libc;
 
-use crate::common::{
-    OK, add_spoke, data_messages, flood_ping, ip, log_lines, sends_batches, without_loss,
-};
+use crate::common::{OK, data_messages, flood_ping, ip, log_lines, sends_batches, without_loss};
 use crate::faults::refusing;
 
 /// An address for the wire's network, with its prefix length.

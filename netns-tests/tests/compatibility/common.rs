@@ -23,16 +23,6 @@ pub fn lone_daemon() -> Daemon {
     Daemon::start(&Namespace::new(), Ours)
 }
 
-/// A further peer of `hub` on a wire of its own. Only `hub` is told an endpoint.
-pub fn add_spoke(hub: &End, host: u8, outer: Family) -> End {
-    let namespace = Namespace::new();
-    let [_, link] = Link::join(&hub.namespace, &namespace, host);
-    let spoke = End::start(&namespace, link, host, Ours);
-    spoke.add_peer(hub, "");
-    hub.add_peer(&spoke, &format!("endpoint {}", spoke.endpoint(outer)));
-    spoke
-}
-
 /// Both ends of a TCP connection through the tunnel.
 pub fn open_stream(from: &End, to: &End) -> (TcpStream, TcpStream) {
     let listener = to.namespace.enter(|| TcpListener::bind((to.inner(V4), 0)));

@@ -5,14 +5,14 @@ use std::os::fd::AsRawFd;
 
 use netns_tests::Family::{V4, V6};
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{End, Launch, PORT, Tunnel, wait_until, while_paused};
+use netns_tests::{End, Launch, PORT, Tunnel, add_spoke, wait_until, while_paused};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{
     AddressFamily, SockFlag, SockType, SockaddrStorage, bind, setsockopt, socket, sockopt,
 };
 
-use crate::common::{OK, add_spoke, assert_idle, log_lines, sends_batches, without_loss};
+use crate::common::{OK, assert_idle, log_lines, sends_batches, without_loss};
 use crate::faults::{Tracer, refusing};
 
 /// One column of `ss` for each connected socket: 1 is the bytes waiting, 3 and 4 the addresses.

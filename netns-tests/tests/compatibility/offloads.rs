@@ -4,13 +4,13 @@ use std::io::{Read, Write};
 
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::{Go, Ours};
-use netns_tests::{Launch, Link, Namespace, Tunnel, transfer};
+use netns_tests::{Launch, Link, Namespace, Tunnel, add_spoke, transfer};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
 
 use crate::common::{
-    add_spoke, forward, ip, link_counts, log_lines, open_stream, route_by_default, sends_batches,
+    forward, ip, link_counts, log_lines, open_stream, route_by_default, sends_batches,
 };
 use crate::faults::{Call, Tracer, refusing};
 

@@ -9,14 +9,15 @@ use std::net::{Ipv4Addr, UdpSocket};
 use netns_tests::Family::{self, V4};
 use netns_tests::Implementation::Ours;
 use netns_tests::{
-    Capture, End, Launch, PORT, Tunnel, exchange_datagrams, wait_until, while_paused, wire,
+    Capture, End, Launch, PORT, Tunnel, add_spoke, exchange_datagrams, wait_until, while_paused,
+    wire,
 };
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{SockFilter, SockRef};
 
-use crate::common::{add_spoke, forward, link_counts, log_lines, open_stream};
+use crate::common::{forward, link_counts, log_lines, open_stream};
 use crate::faults::Tracer;
 
 /// One flow of numbered datagrams through a tunnel.

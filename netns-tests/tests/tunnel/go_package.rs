@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use netns_tests::Family::{V4, V6};
 use netns_tests::Implementation::{Go, Ours};
 use netns_tests::{
-    Capture, Launch, Namespace, Signal, Tunnel, exchange_datagrams, wait_until, while_paused,
+    Capture, Launch, Namespace, Signal, Tunnel, add_spoke, exchange_datagrams, wait_until,
+    while_paused,
 };
 
 use crate::interoperation::interoperate;
@@ -97,29 +98,64 @@ fn the_go_package_follows_a_peer_that_roams_and_an_mtu_that_changes() {
     });
 }
 
+/// Has the client find UDP packets of these lengths waiting. Those that fit a datagram must arrive
+/// in order. Returns how many messages the client sent them in.
+fn send_burst(Tunnel { client, server }: &Tunnel, lengths: &[usize]) -> usize {
+    const LONGEST: usize = 65_400;
+    let sink = server.namespace.udp((server.inner(V4), 0));
+    let source = client.namespace.udp((client.inner(V4), 0));
+    source.connect(sink.local_addr().unwrap()).unwrap();
+    let capture = Capture::start(&client.namespace, &client.link.name);
+    let payloads = || {
+        (0..)
+            .zip(lengths)
+            .map(|(n, &len): (u16, _)| n.to_be_bytes().repeat(len / 2))
+    };
+    while_paused(client, || {
+        payloads().for_each(|payload| _ = source.send(&payload).unwrap());
+    });
+    let mut buffer = vec![0; LONGEST];
+    for payload in payloads().filter(|payload| payload.len() <= LONGEST) {
+        let len = sink.recv(&mut buffer).unwrap();
+        assert_eq!(buffer[..len], payload);
+    }
+    capture.datagrams().len()
+}
+
 #[test]
 fn the_go_package_sends_waiting_packets_together_and_keeps_none_back() {
     // Twice the bind's batch size, and a remainder that nothing follows.
-    const PACKETS: u16 = 300;
-    let Tunnel { client, server } = &Tunnel::new(example(), Ours);
-    let sink = server.namespace.udp((server.inner(V4), 0));
-    let (source, to) = (
-        client.namespace.udp((client.inner(V4), 0)),
-        sink.local_addr().unwrap(),
-    );
-    let capture = Capture::start(&client.namespace, &client.link.name);
-    while_paused(client, || {
-        for number in 0..PACKETS {
-            source.send_to(&number.to_be_bytes(), to).unwrap();
-        }
-    });
-    for number in 0..PACKETS {
-        let mut bytes = [0; 2];
-        sink.recv(&mut bytes).unwrap();
-        assert_eq!(u16::from_be_bytes(bytes), number);
+    let messages = send_burst(&Tunnel::new(example(), Ours), &[2; 300]);
+    assert!(messages < 30, "{messages}");
+}
+
+#[test]
+fn a_datagram_that_is_too_long_for_the_path_costs_the_go_package_no_other() {
+    let tunnel = &Tunnel::new(example(), Ours);
+    let Tunnel { client, server } = tunnel;
+    for end in [client, server] {
+        end.namespace.run("ip link set veth0 mtu 1400");
     }
-    let messages = capture.datagrams().len();
-    assert!(messages < usize::from(PACKETS / 10), "{messages}");
+    send_burst(tunnel, &[100, 100, 1392, 1392, 1392, 100]);
+    client.transfer(server, V4, 1 << 20);
+    let widen = format!("ip link set {} mtu 65535", client.name);
+    client.namespace.run(&widen);
+    send_burst(tunnel, &[100, 100, 65_500, 200, 200]);
+}
+
+#[test]
+fn the_go_package_serves_peers_over_both_families_in_turn() {
+    let Tunnel {
+        client: hub,
+        server,
+    } = &Tunnel::new(example(), Ours);
+    let spoke = add_spoke(hub, 3, V6);
+    let answered = (0..20).filter(|_| {
+        hub.reach(server);
+        hub.namespace.ping(spoke.inner(V4), 1, "-W 1") == 1
+    });
+    // The race detector now and then drops the address that the bind would have reused.
+    assert!(answered.count() >= 15);
 }
 
 #[test]

@@ -3,16 +3,20 @@ package wgdaemon
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
 
 	"golang.zx2c4.com/wireguard/conn"
 )
 
 // A socket is a bind that is never opened or closed during a send.
 type socket struct {
-	bind      conn.Bind
-	receivers sync.WaitGroup
+	bind        conn.Bind
+	receivers   sync.WaitGroup
+	hasSentIPv4 atomic.Bool
 
 	mu sync.RWMutex
 	// closing is nil while the bind is closed.
@@ -72,19 +76,53 @@ func (s *socket) close() error {
 	return s.bind.Close()
 }
 
-// send drops the datagrams if the bind is closed.
+// send drops the datagrams if the bind is closed. It goes on past those that are too long for the
+// path, and then returns their error.
 func (s *socket) send(datagrams [][]byte, to conn.Endpoint) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closing == nil {
 		return nil
 	}
-	for chunk := range slices.Chunk(datagrams, s.bind.BatchSize()) {
-		if err := withoutNotice(s.bind.Send(chunk, to)); err != nil {
+	return s.sendInChunks(datagrams, s.bind.BatchSize(), to)
+}
+
+func (s *socket) sendInChunks(datagrams [][]byte, size int, to conn.Endpoint) (tooLong error) {
+	for chunk := range slices.Chunk(datagrams, size) {
+		s.prepareForFamily(to)
+		err := withoutNotice(s.bind.Send(chunk, to))
+		if len(chunk) > 1 && (isTooLong(err) || errors.Is(err, syscall.EINVAL)) {
+			// The kernel fragments a single datagram, but refuses a batch that would need it. The
+			// bind does not say how many had left, and the peer drops those as replays.
+			err = s.sendInChunks(chunk, 1, to)
+		}
+		if isTooLong(err) {
+			tooLong = err
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return tooLong
+}
+
+func isTooLong(err error) bool {
+	return errors.Is(err, syscall.EMSGSIZE)
+}
+
+var portZero = &conn.StdNetEndpoint{AddrPort: netip.AddrPortFrom(netip.IPv6Loopback(), 0)}
+
+// prepareForFamily works round a fault of wireguard-go's bind. That reuses one address for its
+// sends, and after an IPv4 one it updates only the first four bytes of an IPv6 one. A send to
+// port 0, which the kernel refuses, takes that turn.
+func (s *socket) prepareForFamily(to conn.Endpoint) {
+	if _, ok := s.bind.(*conn.StdNetBind); !ok {
+		return
+	}
+	if !to.DstIP().Is6() {
+		s.hasSentIPv4.Store(true)
+	} else if s.hasSentIPv4.Load() {
+		_ = s.bind.Send([][]byte{{0}}, portZero)
+	}
 }
 
 // withoutNotice leaves out the notice that a bind has given up an offload and sent again.

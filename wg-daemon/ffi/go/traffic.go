@@ -81,7 +81,7 @@ func (d *Device) sendRun(datagrams [][]byte, to path) {
 	if err == nil {
 		err = d.socket.send(datagrams, endpoint)
 	}
-	if err != nil && to != to.withoutLocal() {
+	if err != nil && !isTooLong(err) && to != to.withoutLocal() {
 		// The host may have lost the address that the peer last wrote to.
 		if endpoint, err = d.endpoints.find(to.withoutLocal()); err == nil {
 			d.endpoints.replace(to, endpoint)
