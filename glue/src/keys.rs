@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 pub struct PublicKey([u8; 32]);
 
 impl PublicKey {
-    /// Takes any bytes; [`Remote::new`](crate::Remote::new) refuses a weak key.
+    /// Takes any bytes. No handshake succeeds with a weak key, such as all zeros.
     pub fn from_bytes(bytes: [u8; 32]) -> Self {
         Self(bytes)
     }

@@ -1,5 +1,6 @@
-//! A WireGuard tunnel on tokio and tun-rs. Usage, as root: `tunnel 10.0.0.1 < CONFIGURATION`,
-//! where the configuration is lines of the control protocol, such as `listen_port=51820`.
+//! A WireGuard tunnel on tokio and tun-rs. Usage, as root: `tunnel 10.0.0.1 < CONFIGURATION`.
+//! The link gets that address in a /24. The configuration is lines of the control protocol, such
+//! as `listen_port=51820`, with keys in hex. Endpoints must be IPv4, and `fwmark` is not applied.
 
 #![allow(
     clippy::disallowed_macros,
@@ -7,6 +8,7 @@
     clippy::disallowed_types
 )]
 
+use std::io::{read_to_string, stdin};
 use std::net::Ipv4Addr;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -22,10 +24,13 @@ impl Entropy for Random {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let address: Ipv4Addr = std::env::args().nth(1).ok_or("give an address")?.parse()?;
-    let mut settings = uapi::Settings::default();
-    for line in std::io::read_to_string(std::io::stdin())?.split_whitespace() {
-        settings.parse_line(line.as_bytes(), |_| None)?;
+    let address = std::env::args().nth(1).and_then(|it| it.parse().ok());
+    let address: Ipv4Addr = address.ok_or("give an address, such as 10.0.0.1")?;
+    let (mut settings, text) = (uapi::Settings::default(), read_to_string(stdin())?);
+    let lines = (1..).zip(text.lines().map(str::trim));
+    for (number, line) in lines.filter(|(_, line)| !line.is_empty()) {
+        let parsed = settings.parse_line(line.as_bytes(), |_| None);
+        parsed.map_err(|error| format!("line {number}: {error}"))?;
     }
     let port = settings.listen_port.unwrap_or(0);
     let socket = tokio::net::UdpSocket::bind((Ipv4Addr::UNSPECIFIED, port)).await?;
@@ -45,9 +50,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     loop {
         let deadline = device.service(&mut Context::new(now(), rng, out));
         std::iter::from_fn(|| device.poll_event()).for_each(|event| eprintln!("{event}"));
-        // A datagram or a packet that cannot be passed on is lost, as on any network.
         for (to, bytes) in out.drain(..) {
-            let _ = socket.send_to(&bytes, to).await;
+            if let Err(error) = socket.send_to(&bytes, to).await {
+                eprintln!("cannot send to {to}: {error}");
+            }
         }
         tokio::select! {
             len = tun.recv(&mut packet) => {

@@ -51,7 +51,8 @@ pub struct PeerChange {
     pub endpoint: Option<SocketAddr>,
     /// The interval of the persistent keepalive. Zero turns it off.
     pub keepalive_seconds: Option<u16>,
-    /// A name for events and reports. An empty one clears it.
+    /// A name for events and reports, of at most 255 bytes and with no control character. An
+    /// empty one clears it.
     pub name: Option<Box<str>>,
     /// Keeps that name out of the reply to `get`, whose readers may know only standard keys.
     pub name_is_private: bool,
@@ -78,6 +79,15 @@ pub enum ConfigError {
     /// They could exceed [`MAX_PEERS`] or [`MAX_ALLOWED_IPS`].
     #[error("too many peers or allowed IPs")]
     TooLarge,
+    /// A peer's name would not stay one line of a log or of the control protocol.
+    #[error("{NAME_RULE}")]
+    BadName,
+}
+
+pub(crate) const NAME_RULE: &str = "a name has at most 255 bytes and no control character";
+
+pub(crate) fn is_name(text: &str) -> bool {
+    text.len() <= 255 && !text.contains(char::is_control)
 }
 
 impl PeerChange {
@@ -170,12 +180,17 @@ struct Edit<'a, 'cx> {
 }
 
 impl Device {
-    /// Applies all of `changes`, or fails and changes nothing.
+    /// Applies all of `changes`, or fails and changes nothing. As in other implementations, a
+    /// peer with the device's own key is left out.
     ///
     /// The peers and their allowed IPs change at one instant, and no handshake sees half of a
     /// change. However large it is, other threads go on moving packets. An existing peer's new
     /// endpoint may then be in use a moment before the rest.
     pub fn configure(&self, changes: Changes, cx: &mut Context) -> Result<(), ConfigError> {
+        let mut names = changes.peers.iter().flat_map(|peer| &peer.name);
+        if !names.all(|name| is_name(name)) {
+            return Err(ConfigError::BadName);
+        }
         let _control = self.control.write();
         let current = self.config.read();
         if !current.has_room_for(&changes) {

@@ -35,6 +35,7 @@ pub trait Output {
     /// Returns room for a datagram of exactly `len` bytes, all of which the device fills.
     /// The driver sends it along `route` at any time after the device's next call here, or
     /// after the device has returned. Datagrams should leave in the order of these calls.
+    /// The device may panic if the room has another length.
     fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8];
 
     /// Asks for [`Device::service`](crate::Device::service) to be called soon.
@@ -61,9 +62,9 @@ pub trait Output {
     fn path_confirmed(&mut self, _path: Endpoint, _is_idle: bool) {}
 }
 
-/// Collects each datagram with its destination, at the cost of an allocation. It ignores
-/// [`wake`](Output::wake), so the driver calls [`service`](crate::Device::service) after every
-/// other call, and then empties it.
+/// Collects each datagram with its destination, at the cost of an allocation. Call
+/// [`service`](crate::Device::service) after each call to the device, and then send what it holds.
+/// It keeps no local address, traffic class or ICMP error.
 impl Output for Vec<(SocketAddr, Vec<u8>)> {
     fn datagram(&mut self, route: &Route, len: usize) -> &mut [u8] {
         &mut self.push_mut((route.endpoint.remote, vec![0; len])).1
@@ -111,7 +112,9 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// A driver that cannot read the traffic class gives zero.
+    /// A driver that cannot read the traffic class gives zero. A socket for both families reports
+    /// IPv4 addresses as mapped ones. Undo that with [`IpAddr::to_canonical`], or a peer seems to
+    /// roam from its configured endpoint.
     pub fn new(from: impl Into<Endpoint>, traffic_class: u8) -> Self {
         Self {
             from: from.into(),

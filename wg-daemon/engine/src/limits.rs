@@ -1,4 +1,5 @@
-//! The protocol's constants (whitepaper, section 6.1) and the bound on every table.
+//! The protocol's constants (whitepaper, section 6.1) and the bounds on the tables. Only those
+//! that a driver needs are public.
 
 use std::time::Duration;
 

@@ -40,6 +40,8 @@ impl ReceiveBatch {
     /// Room for so many datagrams, of so many bytes together. That must be enough for the
     /// longest single one.
     pub fn new(bytes: usize, datagrams: usize) -> Self {
+        // A driver relies on an empty batch to have room.
+        let datagrams = datagrams.max(1);
         Self {
             plaintext: vec![0; bytes].into(),
             used: 0,

@@ -17,7 +17,8 @@ const ICMP_BURST: u32 = 50;
 
 impl Device {
     /// Sends an IP packet to the peer that owns its destination. If there are no keys yet,
-    /// the device keeps the packet and starts a handshake.
+    /// the device keeps the packet and starts a handshake. It keeps a peer's last 128, and
+    /// counts the others as [`DropReason::NoKeys`].
     ///
     /// An error only says why the packet was dropped. It has been counted, and the driver
     /// need do nothing.

@@ -47,7 +47,7 @@ impl<'a> Frame<'a> {
     /// `buffer` holds an IP packet of `len` bytes and [`PADDING`] spare ones, and sending
     /// overwrites it. Returns `None` if the packet is malformed or `offload` does not fit it.
     pub fn parse(offload: vnet::Header, buffer: &'a mut [u8], len: usize) -> Option<Self> {
-        let buffer = buffer.get_mut(..len + PADDING)?;
+        let buffer = buffer.get_mut(..len.checked_add(PADDING)?)?;
         let header = ip::Header::parse(&buffer[..len])?;
         let packet = &mut buffer[..header.total_len];
         let segments = if offload.gso_type == vnet::GSO_NONE {

@@ -4,8 +4,11 @@ use super::network::Network;
 use super::node::Node;
 use super::{CLIENT, INITIATION, SERVER, millis, seconds};
 use crate::limits::{MAX_PEERS, MAX_QUEUED_EVENTS, TRANSPORT_OVERHEAD};
+use crate::offload::{Frame, Header};
 use crate::packet::samples;
-use crate::{Arrival, Changes, ConfigError, DropReason, Event, PeerChange, PublicKey};
+use crate::{
+    Arrival, Changes, ConfigError, DropReason, Event, PeerChange, PublicKey, ReceiveBatch,
+};
 
 fn events(node: &Node) -> Vec<Event> {
     std::iter::from_fn(|| node.device.poll_event()).collect()
@@ -75,6 +78,26 @@ fn refused_changes_change_nothing() {
     assert_eq!(result, Err(ConfigError::TooLarge));
     assert_eq!(client.device.public_key(), Some(client.key));
     assert!(network.carries(CLIENT));
+}
+
+#[test]
+fn a_name_that_would_not_stay_one_line_is_refused() {
+    let mut network = Network::connected();
+    let client = &mut network.nodes[CLIENT];
+    for name in ["laptop\nallowed_ip=0.0.0.0/0", &"x".repeat(256)] {
+        let mut changes = Changes::default();
+        let peer = PeerChange::new(PublicKey::from_bytes([9; 32]));
+        changes.peers.push_mut(peer).name = Some(name.into());
+        let result = client.with(|device, cx| device.configure(changes, cx));
+        assert_eq!(result, Err(ConfigError::BadName));
+    }
+    assert_eq!(client.device.peer_count(), 1);
+}
+
+#[test]
+fn impossible_sizes_cause_no_panic_and_no_batch_without_room() {
+    assert!(Frame::parse(Header::default(), &mut [0; 100], usize::MAX).is_none());
+    assert!(ReceiveBatch::new(2000, 0).has_room_for(&[0; 32]));
 }
 
 #[test]

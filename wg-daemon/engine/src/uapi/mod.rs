@@ -3,7 +3,8 @@
 //!
 //! This is the body of a `set` request and of the reply to a `get`. The verbs, the closing
 //! `errno` and the connection are up to the driver. Keys are encoded in constant time, and no
-//! error quotes its line, which may hold a key.
+//! error quotes its line, which may hold a key. A reply to `get` has counters, so it is not itself
+//! a valid `set`.
 //!
 //! ```
 //! use wg_engine::uapi::Settings;

@@ -7,12 +7,12 @@ use ipnet::IpNet;
 use wg_glue::{PresharedKey, PrivateKey, PublicKey};
 use zeroize::Zeroizing;
 
+use crate::config::{NAME_RULE, is_name};
 use crate::limits::MAX_PEERS;
 use crate::{Changes, PeerChange, PrefixChange};
 
 /// Enough to remove every peer and add as many.
 const MAX_PEER_BLOCKS: usize = 2 * MAX_PEERS;
-const MAX_NAME_LEN: usize = 255;
 
 // The protocol reports errors by Linux's numbers.
 const E2BIG: i32 = 7;
@@ -121,10 +121,8 @@ fn parse_peer_line(
             peer.allowed_ips
                 .push(change.ok_or("not an address and length")?);
         }
-        "name" if value.len() <= MAX_NAME_LEN && !value.contains(char::is_control) => {
-            peer.name = Some(value.into());
-        }
-        "name" => return Err("a name has at most 255 bytes and no control character"),
+        "name" if is_name(value) => peer.name = Some(value.into()),
+        "name" => return Err(NAME_RULE),
         "protocol_version" if value == "1" => {}
         "protocol_version" => return Err("the only protocol version is 1"),
         _ => return Err("not a key of a peer"),
