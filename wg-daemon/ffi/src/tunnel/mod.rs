@@ -168,21 +168,30 @@ unsafe fn call(
     let (src, dst) = ((src, src_size as usize), (dst, dst_size as usize));
     // SAFETY: the caller answers for the pointers.
     let pointers = unsafe { tunnel.as_ref().zip(input_and_output(src, dst)) };
-    let outcome = guard(Err(wireguard_error::WIREGUARD_LOCK_FAILED), || {
-        let (tunnel, (src, dst)) = pointers.ok_or(wireguard_error::WIREGUARD_INVALID_PACKET)?;
-        let mut state = tunnel.state.lock();
-        let now = match is_packet(src) {
-            true => state.clock.get(),
-            false => system::instant(),
-        };
-        let outcome = step(&mut state, &tunnel.engine, src, dst, now);
-        if std::mem::take(&mut state.may_have_events) {
-            // The logger may call the tunnel.
-            drop(state);
-            log_events(&tunnel.engine);
-        }
-        outcome
-    });
+    guard(
+        result_of(Err(wireguard_error::WIREGUARD_LOCK_FAILED)),
+        || {
+            let Some((tunnel, (src, dst))) = pointers else {
+                return result_of(Err(wireguard_error::WIREGUARD_INVALID_PACKET));
+            };
+            let mut state = tunnel.state.lock();
+            let now = match is_packet(src) {
+                true => state.clock.get(),
+                false => system::instant(),
+            };
+            let result = result_of(step(&mut state, &tunnel.engine, src, dst, now));
+            if std::mem::take(&mut state.may_have_events) {
+                // The logger may call the tunnel.
+                drop(state);
+                log_events(&tunnel.engine);
+            }
+            result
+        },
+    )
+}
+
+#[inline]
+fn result_of(outcome: state::Outcome) -> wireguard_result {
     let (op, size) = outcome.unwrap_or_else(|error| (result_type::WIREGUARD_ERROR, error as usize));
     wireguard_result { op, size }
 }
