@@ -154,8 +154,10 @@ func (d *Device) open(datagrams []descriptor, sources []conn.Endpoint, out *batc
 	var from path
 	for i := range datagrams {
 		if i == 0 || !isSameEndpoint(sources[i-1], sources[i]) {
-			from = d.endpoints.pathTo(sources[i])
-			d.endpoints.add(from, sources[i])
+			if next := d.endpoints.pathTo(sources[i]); next != from {
+				from = next
+				d.endpoints.add(from, sources[i])
+			}
 		}
 		*pathOf(&datagrams[i]) = from
 	}
