@@ -168,26 +168,25 @@ unsafe fn call(
     let (src, dst) = ((src, src_size as usize), (dst, dst_size as usize));
     // SAFETY: the caller answers for the pointers.
     let pointers = unsafe { tunnel.as_ref().zip(input_and_output(src, dst)) };
-    guard(
-        result_of(Err(wireguard_error::WIREGUARD_LOCK_FAILED)),
-        || {
-            let Some((tunnel, (src, dst))) = pointers else {
-                return result_of(Err(wireguard_error::WIREGUARD_INVALID_PACKET));
-            };
-            let mut state = tunnel.state.lock();
-            let now = match is_packet(src) {
-                true => state.clock.get(),
-                false => system::instant(),
-            };
-            let result = result_of(step(&mut state, &tunnel.engine, src, dst, now));
-            if std::mem::take(&mut state.may_have_events) {
-                // The logger may call the tunnel.
-                drop(state);
-                log_events(&tunnel.engine);
-            }
-            result
-        },
-    )
+    let Some((tunnel, (src, dst))) = pointers else {
+        return result_of(Err(wireguard_error::WIREGUARD_INVALID_PACKET));
+    };
+    // An `Outcome` would be slower to copy out of the guard than the finished result is.
+    let failure = result_of(Err(wireguard_error::WIREGUARD_LOCK_FAILED));
+    guard(failure, || {
+        let mut state = tunnel.state.lock();
+        let now = match is_packet(src) {
+            true => state.clock.get(),
+            false => system::instant(),
+        };
+        let result = result_of(step(&mut state, &tunnel.engine, src, dst, now));
+        if std::mem::take(&mut state.may_have_events) {
+            // The logger may call the tunnel.
+            drop(state);
+            log_events(&tunnel.engine);
+        }
+        result
+    })
 }
 
 #[inline]
