@@ -13,7 +13,7 @@ use ipnet::IpNet;
 use wg_glue::{Identity, PresharedKey, PrivateKey, PublicKey};
 
 use crate::allowed_ips::AllowedIps;
-use crate::limits::{MAX_ALLOWED_IPS, MAX_PEERS};
+use crate::limits::{MAX_ALLOWED_IPS, MAX_NAME_LEN, MAX_PEERS};
 use crate::{Context, Device, Event, Peer};
 
 /// The most peers and prefixes that a change may touch while packets wait.
@@ -51,8 +51,8 @@ pub struct PeerChange {
     pub endpoint: Option<SocketAddr>,
     /// The interval of the persistent keepalive. Zero turns it off.
     pub keepalive_seconds: Option<u16>,
-    /// A name for events and reports, of at most 255 bytes and with no control character. An
-    /// empty one clears it.
+    /// A name for events and reports, of at most [`MAX_NAME_LEN`] bytes and with no control
+    /// character. An empty one clears it.
     pub name: Option<Box<str>>,
     /// Keeps that name out of the reply to `get`, whose readers may know only standard keys.
     pub name_is_private: bool,
@@ -87,7 +87,7 @@ pub enum ConfigError {
 pub(crate) const NAME_RULE: &str = "a name has at most 255 bytes and no control character";
 
 pub(crate) fn is_name(text: &str) -> bool {
-    text.len() <= 255 && !text.contains(char::is_control)
+    text.len() <= MAX_NAME_LEN && !text.contains(char::is_control)
 }
 
 impl PeerChange {

@@ -45,6 +45,8 @@ pub(crate) const HELD_RESERVE_BYTES: usize = 2 << 20;
 pub const MAX_PEERS: usize = 1 << 20;
 /// The most allowed IPs of all peers together.
 pub const MAX_ALLOWED_IPS: usize = 1 << 24;
+/// The most bytes in a peer's name.
+pub const MAX_NAME_LEN: usize = 255;
 pub(crate) const MAX_STRANGERS: usize = 32;
 pub(crate) const MAX_QUEUED_EVENTS: usize = 1024;
 

@@ -2,12 +2,12 @@
 //!
 //! These facts live in comments so that the file stays valid for wg-quick and the phone apps.
 
+use wg_engine::limits::MAX_NAME_LEN;
+
 use super::Endpoint;
 use super::text::{is_blank, squeeze};
 use super::values::{self, printable};
 
-/// What the control socket takes.
-const MAX_NAME_LEN: usize = 255;
 /// The label of the comment in which `init` notes the server's address for `peer add`.
 pub const PUBLIC_ENDPOINT: &str = "PublicEndpoint";
 
